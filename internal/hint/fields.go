@@ -2,10 +2,8 @@ package hint
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Limits on a response. Past one of them no quota is read, since a map gives no
@@ -16,13 +14,6 @@ const (
 	maxTotalBytes = 8192 // of those headers' values
 )
 
-// Limits on one header. Past one of them that header is ignored.
-const (
-	maxNameBytes  = 128
-	maxLines      = 32
-	maxValueBytes = 2048 // all lines together
-)
-
 // A field is a header that may describe a quota.
 type field struct {
 	name
@@ -30,107 +21,121 @@ type field struct {
 	lines []string
 }
 
-// readQuotas adds every quota in the header to the tally.
-func (r *reader) readQuotas() {
-	if len(r.header) > maxHeaders {
+// readQuotas adds every quota that no rule follows to the tally.
+func (p *reply) readQuotas() {
+	if len(p.header) > maxHeaders {
 		return
 	}
 	fields := make([]field, 0, 8)
 	var count, total int
-	for key, lines := range r.header {
+	for key, lines := range p.header {
+		if isCached(key, lines) {
+			return
+		}
 		if len(key) > maxNameBytes || !mentionsLimit(key) || !withinLimits(lines) {
 			continue
 		}
 		if count, total = count+1, total+size(lines); count > maxFields || total > maxTotalBytes {
 			return
 		}
-		if n, ok := parseName(key); ok {
+		if n, ok := nameOf(key); ok && !p.rule.follows(key) {
 			fields = append(fields, field{n, key, lines})
 		}
 	}
-	if len(fields) == 0 || r.cached() {
-		return
-	}
-	slices.SortFunc(fields, func(a, b field) int {
-		return cmp.Or(cmp.Compare(a.role, b.role), strings.Compare(a.key, b.key))
-	})
 
-	for _, f := range fields {
-		switch {
+	for i := range fields {
+		switch f := &fields[i]; {
 		case f.role == roleStructured:
-			r.readStructured(f)
+			p.readStructured(f)
 		case f.role == roleRemaining:
 			// A gateway and the server behind it may each add a line.
-			for i, line := range f.lines {
-				r.add(quota{left: parseCount(line), reset: r.resetOf(f.family, i, fields), calls: f.calls})
+			for position, value := range values(f.lines) {
+				q := p.describe(f, position, fields)
+				q.left = parseCount(value)
+				p.add(q)
 			}
-		case !slices.ContainsFunc(fields, f.family.countedBy):
-			for i := range f.lines {
-				r.add(quota{left: unknown, reset: r.resetOf(f.family, i, fields)})
+		case f.role.isReset() && !hasCount(f, fields):
+			for position := range values(f.lines) {
+				p.add(p.describe(f, position, fields))
 			}
 		}
 	}
 }
 
-// countedBy reports whether f holds the family's count.
-func (fam family) countedBy(f field) bool {
-	return f.role == roleRemaining && fam.equal(f.family)
+// describe returns the quota at a position in f's family, without its count.
+func (p *reply) describe(f *field, position int, fields []field) quota {
+	q := quota{left: unknown, limit: unknown, calls: f.calls}
+	var limit, resetBy *field
+	for i := range fields {
+		other := &fields[i]
+		switch {
+		case other.role != roleLimit && !other.role.isReset(), !f.family.equal(other.family):
+		case other.role == roleLimit:
+			if other.isBetterThan(limit) {
+				limit = other
+			}
+		case other.isBetterThan(resetBy):
+			resetBy = other
+		}
+	}
+	if limit != nil {
+		q.limit = parseLimit(valueAt(limit.lines, position))
+	}
+	// The best reset header may be malformed or past, and the next one good.
+	for ; resetBy != nil && q.reset.in == 0; resetBy = nextReset(resetBy, fields) {
+		if r := p.readReset(resetBy, position, q); r.in > 0 || !q.reset.known {
+			q.reset = r
+		}
+	}
+	return q
 }
 
-// resetOf returns the family's first usable reset on the given line, or zero.
-// The fields must be sorted by role.
-func (r *reader) resetOf(fam family, line int, fields []field) time.Duration {
-	for _, f := range fields {
-		if f.role < roleResetAfter || line >= len(f.lines) || !fam.equal(f.family) {
+// nextReset returns the best reset header of f's family after f, or nil.
+func nextReset(f *field, fields []field) (next *field) {
+	for i := range fields {
+		if other := &fields[i]; f.isBetterThan(other) && other.isBetterThan(next) && f.family.equal(other.family) {
+			next = other
+		}
+	}
+	return next
+}
+
+// isBetterThan orders fields by role, and then by key so that the map's order
+// does not matter. Any field is better than nil.
+func (f *field) isBetterThan(other *field) bool {
+	return other == nil || cmp.Or(cmp.Compare(f.role, other.role), strings.Compare(f.key, other.key)) < 0
+}
+
+// hasCount reports whether a count goes with the reset in f. Beside one of its
+// own family, that is a count with no reset whose name differs only up to the
+// marker, as RateLimit-Remaining does from X-RateLimit-Reset.
+func hasCount(f *field, fields []field) bool {
+	for i := range fields {
+		count := &fields[i]
+		if count.role != roleRemaining {
 			continue
 		}
-		var wait time.Duration
-		if f.millis {
-			wait = r.parseMillis(f.lines[line])
-		} else {
-			wait = r.parseWait(f.lines[line])
+		if f.family.equal(count.family) {
+			return true
 		}
-		if wait > 0 {
-			return wait
+		isItsReset := func(other field) bool { return other.role.isReset() && other.family.equal(count.family) }
+		if f.qualifiers().equal(count.qualifiers()) && parseCount(valueAt(count.lines, 0)) > 0 && !slices.ContainsFunc(fields, isItsReset) {
+			return true
 		}
 	}
-	return 0
+	return false
 }
 
-// cached reports whether the response came from a cache. Its counts are then
-// old, and may be another caller's.
-func (r *reader) cached() bool {
-	return slices.ContainsFunc(lookup(r.header, "Age"), func(line string) bool {
-		return parseCount(line) > 0
-	})
-}
-
-// lookup returns the lines of the header with the given key, in any case, or
-// nil if they are past the limits.
-func lookup(header http.Header, key string) []string {
-	lines, ok := header[key]
-	if !ok && len(header) <= maxHeaders {
-		// Of several spellings take the least, whatever the map's order.
-		var least string
-		for k, v := range header {
-			if is(k, key) && (least == "" || k < least) {
-				least, lines = k, v
-			}
+// isCached reports whether a header shows that the response came from a cache.
+// Its counts are then old, and may be another caller's.
+func isCached(key string, lines []string) bool {
+	if !is(key, "Age") {
+		return false
+	}
+	for _, value := range values(lines) {
+		if parseCount(value) > 0 {
+			return true
 		}
 	}
-	if !withinLimits(lines) {
-		return nil
-	}
-	return lines
-}
-
-func withinLimits(lines []string) bool {
-	return len(lines) <= maxLines && size(lines) <= maxValueBytes
-}
-
-func size(lines []string) (bytes int) {
-	for _, line := range lines {
-		bytes += len(line)
-	}
-	return bytes
+	return false
 }

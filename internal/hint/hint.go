@@ -3,66 +3,106 @@
 // It knows shapes, not vendors: a header's name says what its value is for
 // (name.go), and the value's form says what unit it is in (value.go).
 // docs/headers.md lists the formats.
+//
+// Every function takes a header that may be nil, and whose keys need not be
+// canonical. A malformed value counts as absent. Durations are not capped, and
+// saturate rather than overflow.
+//
+// Absolute times are measured against the Date header, so that a skewed clock
+// does no harm. A function calls now, at most once, only if it needs a Date and
+// finds none.
 package hint
 
 import (
-	"math"
 	"net/http"
 	"time"
 )
 
-// A Hint is what one response says about the calls that may follow it.
-// The zero Hint says nothing.
-type Hint struct {
-	// Pause, if positive, is how long to send nothing. It is not capped, and
-	// saturates rather than overflows.
-	Pause time.Duration
-
-	// Backoff reports a 429 with no usable wait. Pause is then zero.
-	Backoff bool
-
-	// Remaining, if positive, is the number of calls left until Reset. Among
-	// the quotas of calls that have both room and a reset, it describes the one
-	// with the fewest left, and on a tie the one that resets later.
-	Remaining int64
-
-	// Reset is positive exactly when Remaining is.
-	Reset time.Duration
+// A Reader holds what one rule knows that helps to read headers. The zero
+// Reader suits a rule with no limits. Its methods do not change it, so it is
+// safe for concurrent use.
+type Reader struct {
+	Window   time.Duration // the rule's longest declared window, or 0
+	Size     int64         // that limit's n or burst, or 0
+	Windows  []Declared    // all of the rule's limits in time, in any order
+	Followed []string      // the headers that the call's rules follow
 }
 
-// Read returns the hint in a response. Malformed values and past times count
-// as absent. The header may be nil, and its keys need not be canonical.
+// Declared is one of a rule's limits in time.
+type Declared struct {
+	Window time.Duration
+	Size   int64
+}
+
+// A Count is how much of one quota a response says is left.
+type Count struct {
+	Known     bool  // if false, the other fields are zero
+	Remaining int64 // may be 0
+	Limit     int64 // 0 if not reported
+
+	HasReset bool
+	ResetIn  time.Duration // 0 with HasReset means that the reset is already past
+
+	// Coarse marks a reset given as an absolute time in whole seconds. It may
+	// have been rounded down, so the true one can be up to a second later. A
+	// reset that is past even so is not Coarse.
+	Coarse bool
+
+	// Window is the length of the window that a followed count belongs to, if
+	// the response or the declared limits tell, and otherwise 0. On a rule with
+	// several limits, it says whose end a count with no reset lasts until.
+	Window time.Duration
+}
+
+// An Answer is what one response says to the rule that takes it as usual.
+type Answer struct {
+	// RetryAfter is the wait that a 4xx or a 503 asks for outright.
+	RetryAfter time.Duration
+
+	// Spent is the pause that quotas other than Count's ask for: the latest
+	// reset of a spent quota of another unit. On a 429 that shows no spent
+	// quota, it is the latest reset that belongs to no count with room.
+	Spent time.Duration
+
+	// Count is the count of calls that binds most, among those with a reset:
+	// the one with the fewest left, and on a tie the one that resets later.
+	Count Count
+}
+
+// Usual reads a response for the rule that takes it as usual. It leaves the
+// counts in r.Followed alone, and their resets too.
 //
-// Absolute times are measured against the Date header, so that a skewed clock
-// does no harm. Read calls now, at most once, only if it needs a Date and finds none.
-//
-// Read does not allocate unless the response has rate-limit headers.
-func Read(status int, header http.Header, now func() time.Time) Hint {
-	refused := status == http.StatusTooManyRequests
+// It allocates only for a structured field, such as the IETF's RateLimit, for
+// more than eight rate-limit headers, or for a time in an unusual form.
+func (r *Reader) Usual(status int, header http.Header, now func() time.Time) Answer {
 	if len(header) == 0 {
-		return Hint{Backoff: refused}
+		return Answer{}
 	}
+	p := reply{rule: r, status: status, header: header, now: now}
+	p.readQuotas()
 
-	r := reader{header: header, now: now}
-	r.readQuotas()
-
-	h := Hint{Remaining: r.remaining, Reset: r.reset}
+	answer := Answer{Spent: p.otherSpent, Count: p.tightest}
 	if status/100 == 4 || status == http.StatusServiceUnavailable {
-		h.Pause = r.retryAfter()
+		answer.RetryAfter = p.retryAfter()
 	}
-	if h.Pause == 0 {
-		h.Pause = r.spentFor
-	}
-	if h.Pause == 0 && refused && !r.hasRoom {
+	if status == http.StatusTooManyRequests && !p.anySpent {
 		// No count says which quota is spent, but the status says that one is.
-		h.Pause = r.latestReset
+		answer.Spent = p.uncounted
 	}
-	h.Backoff = refused && h.Pause == 0
-	return h
+	return answer
 }
 
-// A reader holds the state of one call to Read.
-type reader struct {
+// RetryAfter returns the wait that a response asks for outright, whatever its
+// status, or zero.
+func RetryAfter(header http.Header, now func() time.Time) time.Duration {
+	p := reply{header: header, now: now}
+	return p.retryAfter()
+}
+
+// A reply is a response that is being read, and what has been found in it so far.
+type reply struct {
+	rule   *Reader
+	status int
 	header http.Header
 	now    func() time.Time
 
@@ -72,58 +112,16 @@ type reader struct {
 	tally
 }
 
-// retryAfter returns the wait that the provider asked for outright, or zero.
-func (r *reader) retryAfter() time.Duration {
+func (p *reply) retryAfter() time.Duration {
 	var wait time.Duration
-	for _, line := range lookup(r.header, "Retry-After-Ms") {
-		wait = max(wait, r.parseMillis(line))
+	for _, value := range values(lookup(p.header, "Retry-After-Ms")) {
+		wait = max(wait, p.parseMillis(value).in)
 	}
 	if wait > 0 {
 		return wait // Retry-After is the same wait, rounded to seconds
 	}
-	for _, line := range lookup(r.header, "Retry-After") {
-		wait = max(wait, r.parseWait(line))
+	for _, value := range values(lookup(p.header, "Retry-After")) {
+		wait = max(wait, p.parseReset(value).in)
 	}
 	return wait
-}
-
-// unknown stands for a count that is missing or malformed.
-const unknown = -1
-
-// A quota is one allowance as a response reports it.
-type quota struct {
-	left  float64       // or unknown
-	reset time.Duration // zero if missing, malformed or past
-	calls bool          // left counts calls, not tokens or another unit
-}
-
-// A tally folds quotas together. The order in which they come does not matter.
-type tally struct {
-	spentFor    time.Duration // latest reset of a quota with nothing left
-	latestReset time.Duration // latest reset of any quota
-	hasRoom     bool          // some count is above zero
-
-	remaining int64 // as in Hint
-	reset     time.Duration
-}
-
-func (t *tally) add(q quota) {
-	t.latestReset = max(t.latestReset, q.reset)
-	if q.left == 0 {
-		t.spentFor = max(t.spentFor, q.reset)
-	}
-	if q.left <= 0 {
-		return
-	}
-	t.hasRoom = true
-	if !q.calls || q.reset == 0 {
-		return
-	}
-	n := int64(math.MaxInt64)
-	if q.left < math.MaxInt64 {
-		n = max(1, int64(q.left))
-	}
-	if t.remaining == 0 || n < t.remaining || n == t.remaining && q.reset > t.reset {
-		t.remaining, t.reset = n, q.reset
-	}
 }

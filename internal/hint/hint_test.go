@@ -135,9 +135,9 @@ var readTests = []struct {
 	{"fewest left", 200, plain("96", "600") + pair("X-User-Limit-24hour-*", "3", "1798250400"), left(3, 50400*sec)},
 	{"tie", 200, plain("3", "600") + pair("X-App-Limit-24hour-*", "3", "900"), left(3, 900*sec)},
 	{"fewest has no reset", 200, plain("9", "60") + "X-RateLimit-Daily-Remaining: 2", left(9, 60*sec)},
-	{"one spent, one not", 200, plain("0", "5") + pair("RateLimit-*", "8", "60"), Hint{Pause: 5 * sec, Remaining: 8, Reset: 60 * sec}},
+	{"one spent, one not", 200, plain("0", "5") + pair("RateLimit-*", "8", "60"), pause(5 * sec)},
 	{"429 with room", 429, plain("5", "60"), Hint{Backoff: true, Remaining: 5, Reset: 60 * sec}},
-	{"lines pair by position", 200, plain("5", "60") + plain("0", "7"), Hint{Pause: 7 * sec, Remaining: 5, Reset: 60 * sec}},
+	{"lines pair by position", 200, plain("5", "60") + plain("0", "7"), pause(7 * sec)},
 
 	// Units.
 	{"requests, not tokens", 200, pair("X-RateLimit-*-Requests", "499", "120ms") + pair("X-RateLimit-*-Tokens", "9", "6m0s"), left(499, 120*time.Millisecond)},

@@ -1,9 +1,6 @@
 package hint
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // A role is what a header's value tells about its quota.
 type role uint8
@@ -11,11 +8,23 @@ type role uint8
 const (
 	roleStructured role = iota // whole quotas, if it parses as a structured field
 	roleRemaining
+	roleLimit
 
 	// Resets, best first. Reset-After leads because it needs no clock.
 	roleResetAfter
 	roleReset
 	roleResetTime
+)
+
+func (r role) isReset() bool { return r >= roleResetAfter }
+
+// A unit is what a reset header's name says that its number is in.
+type unit uint8
+
+const (
+	unstated unit = iota
+	inSeconds
+	inMillis
 )
 
 // A family is the text on either side of the role in a header's name. A count
@@ -29,43 +38,70 @@ func (fam family) equal(other family) bool {
 // A name is what a header's key says about its value.
 type name struct {
 	family family
+	marked int // where the marker ends in family.before
 	role   role
+	unit   unit
 	calls  bool // the count is of calls
-	millis bool // the reset is in milliseconds
 }
+
+// qualifiers returns the family without the words up to its marker.
+func (n name) qualifiers() family { return family{n.family.before[n.marked:], n.family.after} }
+
+// nameOf is parseName, but looks up the names that most responses carry.
+func nameOf(key string) (name, bool) {
+	if n, ok := commonNames[key]; ok {
+		return n, true
+	}
+	return parseName(key)
+}
+
+var commonNames = func() map[string]name {
+	names := make(map[string]name)
+	for _, marker := range []string{"X-Ratelimit-", "X-Rate-Limit-", "Ratelimit-"} {
+		for _, role := range []string{"Limit", "Remaining", "Reset", "Used", "Resource"} {
+			for _, unit := range []string{"", "-Requests", "-Tokens"} {
+				if n, ok := parseName(marker + role + unit); ok {
+					names[marker+role+unit] = n
+				}
+			}
+		}
+	}
+	return names
+}()
 
 // parseName reports whether key may describe a quota, and how. It does not
 // allocate. A key is words joined by hyphens, in any case:
 //
 //	key    = {word} marker {qualifier} [role {qualifier}]
 //	marker = "ratelimit" | "rate-limit" | "limit" period
-//	role   = "remaining" | "resettime" | "reset" ["after" | "in" | "time" | "at"] ["ms"]
+//	role   = "remaining" | "limit" | "reset" ["s"] ["after" | "in" | "at" | "time" | ...] [unit]
 //
-// The marker keeps out the likes of X-Password-Reset.
+// The words of a reset may also run together, as in "ResetAt". The marker keeps
+// out the likes of X-Password-Reset.
 func parseName(key string) (n name, ok bool) {
 	qualifiers, ok := cutMarker(key)
 	if !ok {
 		return name{}, false
 	}
-	n.calls = !hasWord(key, otherUnits)
+	calls, marked := !hasWord(key, otherUnits), len(key)-len(qualifiers)
 
 	for rest := qualifiers; rest != ""; {
 		before := key[:len(key)-len(rest)]
-		if n.role, rest = cutRole(rest); n.role == roleStructured {
+		if n.role, n.unit, rest = cutRole(rest); n.role == roleStructured {
 			continue
 		}
-		if n.role != roleRemaining {
-			if hasWord(rest, windowLengths) {
-				return name{}, false
-			}
-			rest, n.millis = cutWord(rest, "ms", "millis", "milliseconds")
+		if n.role == roleLimit && hasRole(rest) {
+			continue // a qualifier after all, as in RateLimit-Limit-Reset
 		}
-		n.family = family{before, rest}
+		if n.role.isReset() && hasWord(rest, windowLengths) {
+			return name{}, false
+		}
+		n.family, n.marked = family{before, rest}, marked
 		// A qualifier that we do not know may be a unit.
-		n.calls = n.calls && meansCalls(before[len(key)-len(qualifiers):]) && meansCalls(rest)
+		n.calls = calls && meansCalls(before[marked:]) && meansCalls(rest)
 		return n, true
 	}
-	return n, !hasWord(qualifiers, policyWords)
+	return name{calls: calls}, !hasWord(qualifiers, policyWords)
 }
 
 // The vocabulary of header names.
@@ -75,14 +111,11 @@ var (
 		// Whose calls they are.
 		"account", "api", "app", "burst", "client", "endpoint", "global", "ip", "org", "user",
 	}
-	periods = []string{
-		"second", "sec", "minute", "min", "hour", "day", "week", "month",
-		"secondly", "minutely", "hourly", "daily", "weekly", "monthly",
-	}
-	periodsAfterNumber = []string{"s", "m", "h", "d", "seconds", "minutes", "hours", "days"}
-	otherUnits         = []string{"token", "tokens", "byte", "bytes", "points", "cost"}
-	windowLengths      = []string{"interval", "period", "window"}
-	policyWords        = []string{"limit", "policy"} // what is allowed, not what is left
+	otherUnits    = []string{"token", "tokens", "byte", "bytes", "points", "cost"}
+	windowLengths = []string{"interval", "period", "window"}
+	millisWords   = []string{"ms", "millis", "milliseconds"}
+	secondsWords  = []string{"secs", "seconds"}
+	policyWords   = []string{"policy"} // what is allowed, not what is left
 )
 
 // mentionsLimit reports whether key contains "limit" in any case. Every marker
@@ -118,23 +151,69 @@ func cutMarker(key string) (rest string, ok bool) {
 
 // cutRole cuts a role from the front of words. If there is none it cuts one
 // word and returns roleStructured.
-func cutRole(words string) (role, string) {
+func cutRole(words string) (role, unit, string) {
 	word, rest := nextWord(words)
 	switch {
 	case is(word, "remaining"):
-		return roleRemaining, rest
-	case is(word, "resettime"):
-		return roleResetTime, rest
-	case is(word, "reset"):
-		if rest, ok := cutWord(rest, "after", "in"); ok {
-			return roleResetAfter, rest
+		return roleRemaining, unstated, rest
+	case is(word, "limit"):
+		return roleLimit, unstated, rest
+	case hasPrefix(word, "reset"):
+		// The "s" may be the plural's, or the start of a unit.
+		for _, stem := range []string{"reset", "resets"} {
+			if !hasPrefix(word, stem) {
+				continue
+			}
+			if r, u, rest, ok := cutReset(words[len(stem):]); ok {
+				return r, u, rest
+			}
 		}
-		if rest, ok := cutWord(rest, "time", "at"); ok {
-			return roleResetTime, rest
-		}
-		return roleReset, rest
 	}
-	return roleStructured, rest
+	return roleStructured, unstated, rest
+}
+
+// cutReset reads the text after "reset" in a name. It reports false if that
+// makes another word of it, such as "resettable".
+func cutReset(text string) (r role, u unit, rest string, ok bool) {
+	r = roleReset
+	if text, ok = cutPart(text, "after", "in"); ok {
+		r = roleResetAfter
+	} else if text, ok = cutPart(text, "timestamp", "time", "at", "date", "epoch"); ok {
+		r = roleResetTime
+	}
+	if text, ok = cutPart(text, millisWords...); ok {
+		u = inMillis
+	} else if text, ok = cutPart(text, secondsWords...); ok {
+		u = inSeconds
+	}
+	rest, ok = strings.CutPrefix(text, "-")
+	return r, u, rest, ok || rest == ""
+}
+
+// cutPart cuts one of the choices from text, with the hyphen before it if there
+// is one. The choice must end its word, or have only a unit after it.
+func cutPart(text string, choices ...string) (rest string, ok bool) {
+	part := strings.TrimPrefix(text, "-")
+	for _, choice := range choices {
+		if !hasPrefix(part, choice) {
+			continue
+		}
+		rest = part[len(choice):]
+		if tail, _ := nextWord(rest); tail == "" || isAny(tail, millisWords) || isAny(tail, secondsWords) {
+			return rest, true
+		}
+	}
+	return text, false
+}
+
+func hasRole(words string) bool {
+	for words != "" {
+		var r role
+		if r, _, words = cutRole(words); r != roleStructured {
+			return true
+		}
+	}
+	return false
 }
 
 // meansCalls reports whether each of the words names calls, a caller or a period.
@@ -146,41 +225,4 @@ func meansCalls(words string) bool {
 		}
 	}
 	return true
-}
-
-// isPeriod reports whether word is a span of time, such as "day" or "24hour".
-func isPeriod(word string) bool {
-	unit := strings.TrimLeft(word, digits)
-	return isAny(unit, periods) || unit != word && isAny(unit, periodsAfterNumber)
-}
-
-func nextWord(words string) (word, rest string) {
-	word, rest, _ = strings.Cut(words, "-")
-	return word, rest
-}
-
-// cutWord cuts the first of the words if it is one of the choices.
-func cutWord(words string, choices ...string) (rest string, ok bool) {
-	if word, rest := nextWord(words); isAny(word, choices) {
-		return rest, true
-	}
-	return words, false
-}
-
-func hasWord(words string, choices []string) bool {
-	for word := range strings.SplitSeq(words, "-") {
-		if isAny(word, choices) {
-			return true
-		}
-	}
-	return false
-}
-
-func isAny(word string, choices []string) bool {
-	return slices.ContainsFunc(choices, func(choice string) bool { return is(word, choice) })
-}
-
-// is reports whether two ASCII strings are equal but for case.
-func is(a, b string) bool {
-	return len(a) == len(b) && strings.EqualFold(a, b)
 }

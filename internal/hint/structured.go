@@ -9,14 +9,14 @@ import (
 
 // readStructured adds the quotas in a header that carries counts and resets
 // together. A value that does not parse is ignored whole, as RFC 9651 asks.
-func (r *reader) readStructured(f field) {
+func (p *reply) readStructured(f *field) {
 	if !slices.ContainsFunc(f.lines, func(line string) bool { return strings.Contains(line, "=") }) {
 		return // a limit, a pool's name or the like
 	}
 	if list, ok := unmarshal(httpsfv.UnmarshalList, f.lines); ok {
-		r.readList(f, list)
+		p.readList(f, list)
 	} else if dict, ok := unmarshal(httpsfv.UnmarshalDictionary, f.lines); ok {
-		r.readDictionary(f, dict)
+		p.readDictionary(f, dict)
 	}
 }
 
@@ -24,10 +24,10 @@ func (r *reader) readStructured(f field) {
 //
 //	"day";r=0;t=7   draft 11
 //	day;a=0;w=7     draft 12
-func (r *reader) readList(f field, list httpsfv.List) {
-	notCalls := policiesNotOfCalls(lookup(r.header, f.key+"-Policy"))
+func (p *reply) readList(f *field, list httpsfv.List) {
+	policies := readPolicies(lookup(p.header, f.key+"-Policy"))
 	for _, member := range list {
-		policy, params, ok := namedItem(member)
+		name, params, ok := namedItem(member)
 		if !ok {
 			continue
 		}
@@ -36,20 +36,29 @@ func (r *reader) readList(f field, list httpsfv.List) {
 		if _, ok := params.Get("a"); ok && left == unknown {
 			left, reset = param(params, "a"), param(params, "w")
 		}
-		r.add(quota{left: left, reset: r.numberToWait(reset), calls: f.calls && !notCalls[policy]})
+		q := quota{left: left, limit: unknown, reset: p.numberToReset(reset, true), calls: f.calls}
+		if policy, ok := policies[name]; ok {
+			// A rule that follows the header may count in any unit.
+			q.limit, q.calls = policy.limit, f.calls && (policy.calls || p.following)
+		}
+		p.add(q)
 	}
 }
 
-// policiesNotOfCalls returns the policies whose quota unit is not requests,
-// which is the default.
-func policiesNotOfCalls(lines []string) map[string]bool {
+// A policy is what RateLimit-Policy says of one quota.
+type policy struct {
+	limit float64 // or unknown, or unlimited
+	calls bool    // its unit is requests, which is the default
+}
+
+func readPolicies(lines []string) map[string]policy {
 	list, _ := unmarshal(httpsfv.UnmarshalList, lines)
-	policies := make(map[string]bool)
+	policies := make(map[string]policy)
 	for _, member := range list {
-		if policy, params, ok := namedItem(member); ok {
-			if unit, ok := params.Get("qu"); ok && !isAny(text(unit), []string{"requests", "request"}) {
-				policies[policy] = true
-			}
+		if name, params, ok := namedItem(member); ok {
+			size, _ := params.Get("q")
+			unit, hasUnit := params.Get("qu")
+			policies[name] = policy{limit(size), !hasUnit || isAny(text(unit), []string{"requests", "request"})}
 		}
 	}
 	return policies
@@ -60,14 +69,16 @@ func policiesNotOfCalls(lines []string) map[string]bool {
 //
 //	limit=10, remaining=0, reset=7     draft 07
 //	total=10; remaining=0; resets=7    Zendesk
-func (r *reader) readDictionary(f field, dict *httpsfv.Dictionary) {
-	q := quota{left: unknown, calls: f.calls}
+func (p *reply) readDictionary(f *field, dict *httpsfv.Dictionary) {
+	q := quota{left: unknown, limit: unknown, calls: f.calls}
 	set := func(key string, value any) {
 		switch key {
 		case "remaining":
 			q.left = number(value)
 		case "reset", "resets":
-			q.reset = r.numberToWait(number(value))
+			q.reset = p.numberToReset(number(value), true)
+		case "limit", "total":
+			q.limit = limit(value)
 		}
 	}
 	for _, key := range dict.Names() {
@@ -80,7 +91,7 @@ func (r *reader) readDictionary(f field, dict *httpsfv.Dictionary) {
 			}
 		}
 	}
-	r.add(q)
+	p.add(q)
 }
 
 // unmarshal runs one of httpsfv's parsers. The input is a stranger's and the
@@ -92,7 +103,7 @@ func unmarshal[T any](parse func([]string) (T, error), lines []string) (value T,
 }
 
 // namedItem returns the lower-case name and the parameters of a policy.
-func namedItem(member httpsfv.Member) (policy string, params *httpsfv.Params, ok bool) {
+func namedItem(member httpsfv.Member) (name string, params *httpsfv.Params, ok bool) {
 	item, ok := member.(httpsfv.Item)
 	return strings.ToLower(text(item.Value)), item.Params, ok
 }
@@ -116,6 +127,14 @@ func number(value any) float64 {
 		}
 	}
 	return unknown
+}
+
+// limit is number for a limit, where a negative number has a meaning.
+func limit(value any) float64 {
+	if n, ok := value.(int64); ok && n < 0 {
+		return unlimited
+	}
+	return number(value)
 }
 
 // text returns value if it is a string or a token, and otherwise "".

@@ -52,46 +52,75 @@ func parseCount(s string) float64 {
 	return unknown
 }
 
-// parseWait returns how long it is until the moment that s names as a number,
-// a Go duration or a time. It returns zero if s is malformed or past.
-func (r *reader) parseWait(s string) time.Duration {
+// parseLimit is parseCount for a limit, where a negative number has a meaning.
+func parseLimit(s string) float64 {
+	if size, ok := strings.CutPrefix(strings.TrimSpace(s), "-"); ok && parseCount(size) > 0 {
+		return unlimited
+	}
+	return parseCount(s)
+}
+
+// A reset is the moment at which a quota comes back. The zero reset is a
+// missing or malformed one.
+type reset struct {
+	known    bool
+	in       time.Duration // zero if past
+	relative bool          // it was given as a wait, not as a time
+	coarse   bool          // as in Count
+}
+
+func after(wait time.Duration) reset { return reset{known: true, in: wait, relative: true} }
+
+// parseReset reads a moment given as a number, a Go duration or a time.
+func (p *reply) parseReset(s string) reset {
 	if n, ok := parseNumber(s); ok {
-		return r.numberToWait(n)
+		return p.numberToReset(n, !strings.Contains(s, "."))
 	}
-	s = strings.TrimSpace(s)
-	if d, err := time.ParseDuration(s); err == nil {
-		return max(0, d)
+	if s == "" {
+		return reset{}
 	}
-	if t, ok := parseTime(s); ok {
-		return r.until(t)
+	if mayBeDuration(s) {
+		if d, err := time.ParseDuration(s); err == nil && d >= 0 {
+			return after(d)
+		}
+	} else if t, ok := parseTime(s); ok {
+		return p.until(t, !strings.Contains(s, "."))
 	}
-	return 0
+	return reset{}
 }
 
-// parseMillis is parseWait for a header whose name says milliseconds.
-func (r *reader) parseMillis(s string) time.Duration {
-	n, _ := parseNumber(s)
-	return r.numberToWait(n / 1000)
+// mayBeDuration tells durations from times, since a parser that fails allocates.
+func mayBeDuration(s string) bool { return !strings.Contains(s, ":") }
+
+// parseMillis is parseReset for a header whose name says milliseconds.
+func (p *reply) parseMillis(s string) reset {
+	if n, ok := parseNumber(s); ok {
+		return p.numberToReset(n/1000, false)
+	}
+	return reset{}
 }
 
-// numberToWait reads n as seconds from now or as an epoch, according to its size.
-func (r *reader) numberToWait(n float64) time.Duration {
+// numberToReset reads n as seconds from now or as an epoch, according to its
+// size. It was written with no fraction if isWhole is set.
+func (p *reply) numberToReset(n float64, isWhole bool) reset {
 	switch {
-	case n <= 0:
-		return 0
+	case n < 0:
+		return reset{}
 	case n < minEpochSeconds:
-		return time.Duration(math.Round(n * 1e9))
+		return after(time.Duration(math.Round(n * 1e9)))
 	case n < minEpochMillis:
-		return r.until(time.UnixMicro(int64(math.Round(n * 1e6))))
+		return p.until(time.UnixMicro(int64(math.Round(n*1e6))), isWhole)
 	case n < endOfTime:
-		return r.until(time.UnixMicro(int64(math.Round(n * 1e3))))
+		return p.until(time.UnixMicro(int64(math.Round(n*1e3))), false)
 	}
-	return math.MaxInt64
+	return reset{known: true, in: math.MaxInt64}
 }
 
 func parseTime(s string) (time.Time, bool) {
-	if t, err := http.ParseTime(s); err == nil {
-		return t, true
+	if s != "" && !strings.Contains(digits, s[:1]) {
+		if t, err := http.ParseTime(s); err == nil {
+			return t, true
+		}
 	}
 	for _, layout := range timeLayouts {
 		if t, err := time.Parse(layout, s); err == nil {
@@ -101,15 +130,16 @@ func parseTime(s string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// until returns the time from the response's sending to t, or zero if t is past.
-func (r *reader) until(t time.Time) time.Duration {
-	if !r.hasSentAt {
-		if date := lookup(r.header, "Date"); len(date) > 0 {
-			r.sentAt, r.hasSentAt = parseTime(strings.TrimSpace(date[0]))
+// until returns the reset at t, which was given in whole seconds if isWhole is set.
+func (p *reply) until(t time.Time, isWhole bool) reset {
+	if !p.hasSentAt {
+		if date := valueAt(lookup(p.header, "Date"), 0); date != "" {
+			p.sentAt, p.hasSentAt = parseTime(date)
 		}
 	}
-	if !r.hasSentAt {
-		r.sentAt, r.hasSentAt = r.now(), true
+	if !p.hasSentAt {
+		p.sentAt, p.hasSentAt = p.now(), true
 	}
-	return max(0, t.Sub(r.sentAt))
+	wait := t.Sub(p.sentAt)
+	return reset{known: true, in: max(0, wait), coarse: isWhole && wait > -time.Second}
 }
