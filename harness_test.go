@@ -291,11 +291,12 @@ func (p *provider) arrivals() []time.Time {
 
 func (p *provider) count() int { return len(p.arrivals()) }
 
-// busiest returns the most arrivals in any span of that length.
+// busiest returns the most arrivals in any span of that length. It reads their
+// times in whole microseconds, as the stores do.
 func (p *provider) busiest(span time.Duration) (most int) {
 	times, first := p.arrivals(), 0
 	for last, at := range times {
-		for at.Sub(times[first]) >= span {
+		for at.UnixMicro()-times[first].UnixMicro() >= span.Microseconds() {
 			first++
 		}
 		most = max(most, last-first+1)

@@ -306,7 +306,9 @@ func TestReplicasWaitingForDifferentRulesAllGetTurns(t *testing.T) {
 	onFastStores(t, func(t *testing.T, store backend) {
 		p := provider{answer: func(int, *http.Request) *http.Response { time.Sleep(150 * ms); return nil }}
 		cfg := waiting(rule(httpquota.SlidingWindow(10, time.Second)), tenantRule(httpquota.Concurrency(2)))
-		saturate(lasting(t, 20*time.Second), 8, newReplica(t, store(), cfg, &p), newReplica(t, store(), cfg, &p), newReplica(t, store(), cfg, &p))
+		ctx := lasting(t, 20*time.Second-ms) // at 20 s a 21st window opens, and its calls would race with the cancellation
+		saturate(ctx, 8, newReplica(t, store(), cfg, &p), newReplica(t, store(), cfg, &p), newReplica(t, store(), cfg, &p))
+		equal(t, "busiest second", p.busiest(time.Second), 10)
 		between(t, "sent", p.count(), 170, 200)
 		for _, replica := range []string{"a", "b", "c"} {
 			between(t, "sent by "+replica, strings.Count(p.order(), replica), 40, 100)
