@@ -29,8 +29,8 @@ func (d *decoder) config(f field) httpquota.Config {
 		"replicas":       scalar(d, &cfg.Replicas, setting(parseCount)),
 		"store_timeout":  scalar(d, &cfg.StoreTimeout, setting(parseDuration)),
 		"rules": func(f field) {
-			for i, item := range items(f) {
-				cfg.Rules = append(cfg.Rules, d.rule(i, item))
+			for item := range d.items(f) {
+				cfg.Rules = append(cfg.Rules, d.rule(len(cfg.Rules), item))
 			}
 		},
 	})
@@ -77,7 +77,7 @@ type element[T any] struct {
 // rule. One item may stand for several elements.
 func list[T any](d *decoder, rule int, dst *[]T, read func(field) []element[T]) func(field) {
 	return func(f field) {
-		for _, item := range items(f) {
+		for item := range d.items(f) {
 			for _, e := range read(item) {
 				d.lines[place{rule, fold(f.key), len(*dst)}] = e.line
 				*dst = append(*dst, e.value)
@@ -122,7 +122,7 @@ func (d *decoder) costs(f field) []element[httpquota.Cost] {
 	lines := d.fill(f, form{
 		"cost": scalar(d, &n, parseCount),
 		"match": func(f field) {
-			for _, item := range items(f) {
+			for item := range d.items(f) {
 				patterns = append(patterns, d.pattern(item)...)
 			}
 		},

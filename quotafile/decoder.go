@@ -2,6 +2,7 @@ package quotafile
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,10 @@ type decoder struct {
 	errs  []error
 	lines map[place]int
 	zones map[string]*time.Location
+
+	// secret is set where a word that is out of place may be an override's key,
+	// which no error may show.
+	secret bool
 }
 
 // A field is a key and its value, or an item of the list under a key.
@@ -33,16 +38,28 @@ type form map[string]func(field)
 
 // fail records a mistake. Line 0 stands for the whole file.
 func (d *decoder) fail(line int, format string, args ...any) {
+	if d.gaveUp() {
+		return
+	}
 	where := d.path
 	if line > 0 {
 		where = fmt.Sprintf("%s:%d", d.path, line)
 	}
-	switch {
-	case len(d.errs) < maxErrors:
-		d.errs = append(d.errs, fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...)))
-	case len(d.errs) == maxErrors:
-		d.errs = append(d.errs, fmt.Errorf("%s: too many errors", where))
+	if len(d.errs) == maxErrors {
+		format, args = "too many errors", nil
 	}
+	d.errs = append(d.errs, fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...)))
+}
+
+// gaveUp reports whether there are too many mistakes to look for more.
+func (d *decoder) gaveUp() bool { return len(d.errs) > maxErrors }
+
+// quoted returns a space and the word in quotes, or nothing if it may be a secret.
+func (d *decoder) quoted(word string) string {
+	if d.secret {
+		return ""
+	}
+	return fmt.Sprintf(" %.64q", word)
 }
 
 var shapes = map[yaml.Kind]string{
@@ -64,16 +81,19 @@ func (d *decoder) expect(f field, kind yaml.Kind) bool {
 	return false
 }
 
-// items returns the items of a list. Any other value is a list of one.
-func items(f field) []field {
-	if f.value.Kind != yaml.SequenceNode {
-		return []field{f}
+// items yields the items of a list, until the decoder gives up. Any other value is a list of one.
+func (d *decoder) items(f field) iter.Seq[field] {
+	return func(yield func(field) bool) {
+		if f.value.Kind != yaml.SequenceNode {
+			yield(f)
+			return
+		}
+		for _, item := range f.value.Content {
+			if d.gaveUp() || !yield(field{f.key, item.Line, resolve(item)}) {
+				return
+			}
+		}
 	}
-	list := make([]field, len(f.value.Content))
-	for i, item := range f.value.Content {
-		list[i] = field{f.key, item.Line, resolve(item)}
-	}
-	return list
 }
 
 // fields returns the fields of a mapping, and then those that its << key adds.
@@ -84,16 +104,19 @@ func (d *decoder) fields(f field) []field {
 	var own, merged []field
 	seen := make(map[string]int)
 	for pair := range slices.Chunk(f.value.Content, 2) {
+		if d.gaveUp() {
+			return nil
+		}
 		key := resolve(pair[0])
 		next := field{key.Value, pair[0].Line, resolve(pair[1])}
 		switch first, repeated := seen[next.key]; {
 		case key.Kind != yaml.ScalarNode:
 			d.fail(next.line, "%s: a key must be text, not %s", f.key, shapes[key.Kind])
 		case repeated:
-			d.fail(next.line, "duplicate key %.64q: it is also on line %d", next.key, first)
+			d.fail(next.line, "duplicate key%s: it is also on line %d", d.quoted(next.key), first)
 			continue
 		case key.Tag == "!!merge":
-			for _, base := range items(next) {
+			for base := range d.items(next) {
 				merged = append(merged, d.fields(base)...)
 			}
 		default:
@@ -114,14 +137,14 @@ func (d *decoder) fields(f field) []field {
 func (d *decoder) fill(f field, keys form) map[string]int {
 	before, lines := len(d.errs), make(map[string]int)
 	for _, next := range d.fields(f) {
-		if len(d.errs) > maxErrors {
+		if d.gaveUp() {
 			return nil
 		}
 		if read, ok := keys[next.key]; ok {
 			read(next)
 			lines[next.key] = next.line
 		} else {
-			d.fail(next.line, "unknown key %.64q: %s", next.key, suggest(next.key, keys))
+			d.fail(next.line, "unknown key%s: %s", d.quoted(next.key), suggest(next.key, keys))
 		}
 	}
 	if len(d.errs) > before {

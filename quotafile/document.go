@@ -16,13 +16,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// The limits on a file, which leave room for 10,000 ordinary rules.
-const (
-	maxBytes = 4 << 20
-	maxNodes = 500_000
-	maxDepth = 32
-)
-
 // document returns the root of the file's one document. Unless it fails, the
 // tree is within the limits, and so has no cycle.
 func (d *decoder) document(data []byte) *yaml.Node {
@@ -31,7 +24,13 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		d.fail(1, "%v", err)
 		return nil
 	}
-	if json.Valid(data) {
+	if !d.screen(data) {
+		return nil
+	}
+	// Until there is a tree, any text may be an override's key.
+	d.secret = bytes.Contains(data, []byte("overrides"))
+	defer func() { d.secret = false }()
+	if bytes.ContainsRune(data, '\\') && json.Valid(data) {
 		data = jsonEscapes.ReplaceAllFunc(data, respell)
 	}
 	roots, err := parseYAML(data)
@@ -42,7 +41,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		d.fail(1, "the file is empty: list at least one rule under rules")
 	case len(roots) > 1:
 		d.fail(roots[1].Line, "a second document starts here: list all the rules in one")
-	case d.measure(roots[0], 0, &size{}):
+	case d.measure(roots[0], 0, &size{maxNodes: min(spareNodes+len(data), maxNodes)}):
 		return roots[0]
 	}
 	return nil
@@ -76,33 +75,10 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 	return roots, nil
 }
 
-type size struct{ nodes, bytes int }
-
-// measure adds n to total as if its aliases were expanded, and gives up at the first limit.
-func (d *decoder) measure(n *yaml.Node, depth int, total *size) bool {
-	line := n.Line
-	n = resolve(n)
-	total.nodes++
-	total.bytes += len(n.Value)
-	switch {
-	case depth > maxDepth:
-		d.fail(line, "values are nested more than %d deep, or an alias contains itself", maxDepth)
-	case total.nodes > maxNodes || total.bytes > maxBytes:
-		d.fail(line, "with any aliases expanded, the file passes the limit of %d keys and values or %d MiB", maxNodes, maxBytes>>20)
-	case n.Style&yaml.TaggedStyle != 0:
-		d.fail(line, "the YAML tag %.64q is not supported: remove it, or put the value in quotes", n.Tag)
-	default:
-		for _, child := range n.Content {
-			if !d.measure(child, depth+1, total) {
-				return false
-			}
-		}
-		return true
-	}
-	return false
-}
-
-var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var (
+	yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	anchorName = regexp.MustCompile(`(unknown anchor) '.*`)
+)
 
 // hints name the usual causes of a syntax error, by the look of its line.
 var hints = []struct {
@@ -115,15 +91,16 @@ var hints = []struct {
 	{regexp.MustCompile("^```"), "remove the Markdown fence"},
 }
 
-// maxBisected is the size up to which parsing a file again and again is quick.
-const maxBisected = 256 << 10
-
 // syntaxError reports an error from parseYAML. The library names the line
 // before the enclosing block, or none, so this looks for the fewest lines that
 // fail in the same way.
 func (d *decoder) syntaxError(data []byte, err error) {
-	if len(data) > maxBisected {
-		d.fail(0, "%.256v", err)
+	message := err.Error()
+	if d.secret {
+		message = anchorName.ReplaceAllString(message, "$1")
+	}
+	if len(data) > smallFile {
+		d.fail(0, "%.256s", message)
 		return
 	}
 	lines := bytes.SplitAfter(data, []byte("\n"))
@@ -131,7 +108,7 @@ func (d *decoder) syntaxError(data []byte, err error) {
 		_, other := parseYAML(bytes.Join(lines[:i+1], nil))
 		return other != nil && other.Error() == err.Error()
 	})
-	cause := []string{fmt.Sprintf("%.256s", yamlPrefix.ReplaceAllString(err.Error(), ""))}
+	cause := []string{fmt.Sprintf("%.256s", yamlPrefix.ReplaceAllString(message, ""))}
 	for _, hint := range hints {
 		if hint.line.Match(lines[last]) {
 			cause = append(cause, hint.fix)

@@ -29,30 +29,32 @@ import (
 // Load reads a rules file, and returns a Config that [httpquota.New] accepts.
 // The error lists the file's mistakes, each as "path:line: cause".
 //
-// A file may have 4 MiB and 500,000 keys and values, with its aliases expanded.
+// A file may have 64 MiB and 3,000,000 keys and values, with its aliases expanded.
 func Load(path string) (httpquota.Config, error) {
 	data, err := read(path)
 	if err != nil {
 		return httpquota.Config{}, err
 	}
-	return parse(path, data)
+	return Parse(path, data)
 }
 
+// read returns the file's content, or enough of it for Parse to see that it is too large.
 func read(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
-	if len(data) > maxBytes {
-		return nil, fmt.Errorf("%s: the file is larger than the limit of %d MiB", path, maxBytes>>20)
-	}
-	return data, err
+	return io.ReadAll(io.LimitReader(f, maxBytes+1))
 }
 
-func parse(path string, data []byte) (httpquota.Config, error) {
-	d := &decoder{path: path, lines: make(map[place]int), zones: make(map[string]*time.Location)}
+// Parse is like [Load], for rules that a program embeds or fetches. Its errors
+// have name in place of a path. It neither changes data nor keeps it.
+func Parse(name string, data []byte) (httpquota.Config, error) {
+	if len(data) > maxBytes {
+		return httpquota.Config{}, fmt.Errorf("%s: the file is larger than the limit of %d MiB", name, maxBytes>>20)
+	}
+	d := &decoder{path: name, lines: make(map[place]int), zones: make(map[string]*time.Location)}
 	var cfg httpquota.Config
 	// Each stage needs the last to be sound, or one mistake would be told twice.
 	if root := d.document(data); len(d.errs) == 0 {

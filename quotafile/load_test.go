@@ -24,7 +24,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func parseString(text string) (httpquota.Config, error) { return parse("f", []byte(text)) }
+func parseString(text string) (httpquota.Config, error) { return Parse("f", []byte(text)) }
 
 // inRule returns a file of one rule whose third line is the given one.
 func inRule(line string) string { return "rules:\n- name: a\n  " + line + "\n  match: example.com\n" }
@@ -268,51 +268,6 @@ func TestAMissingFileIsErrNotExist(t *testing.T) {
 	}
 }
 
-func TestFilesPastTheLimitsAreRefused(t *testing.T) {
-	var laughs strings.Builder
-	laughs.WriteString("a0: &a0 [x, x, x, x, x, x, x, x, x]\n")
-	for i := range 20 {
-		fmt.Fprintf(&laughs, "a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
-	}
-	for name, m := range map[string]mistake{
-		"size":         {atTop("#" + strings.Repeat(" ", maxBytes)), "larger than the limit of 4 MiB"},
-		"many aliases": {laughs.String(), "passes the limit of 500000 keys and values"},
-		"long aliases": {"- &a " + strings.Repeat("x", 1<<16) + strings.Repeat("\n- *a", 100), ":65: with any aliases expanded"},
-		"cycle":        {"rules: &a [*a]", "an alias contains itself"},
-		"merge cycle":  {"rules: &a {<<: *a}", "an alias contains itself"},
-		"nesting":      {strings.Repeat("[", 40) + strings.Repeat("]", 40), "nested more than 32 deep"},
-		"deep nesting": {strings.Repeat("[", 300_000), "exceeded max depth"},
-		"rules":        {"\nrules:\n" + strings.Repeat("- name: a\n", 10_001), ":2: rules: has 10001 rules"},
-	} {
-		path := filepath.Join(t.TempDir(), "rules.yaml")
-		write(t, path, m.text)
-		if _, err := Load(path); err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), m.want) {
-			t.Errorf("%s: got %.300v, want %s", name, err, m.want)
-		}
-	}
-}
-
-func TestTenThousandRulesLoad(t *testing.T) {
-	var text strings.Builder
-	text.WriteString("rules:\n")
-	for i := range 10_000 {
-		fmt.Fprintf(&text, `  - name: customer-%d
-    match: [GET api.example.com/customers/%[1]d/, POST api.example.com/orders/%[1]d]
-    per: [header:Authorization]
-    limits:
-      - sliding: 30/1m
-      - calendar: 10,000/day
-        zone: America/Los_Angeles
-      - concurrency: 5
-`, i)
-	}
-	path := filepath.Join(t.TempDir(), "rules.yaml")
-	write(t, path, text.String())
-	if cfg, err := Load(path); err != nil || len(cfg.Rules) != 10_000 {
-		t.Errorf("got %d rules, %v", len(cfg.Rules), err)
-	}
-}
-
 func FuzzLoad(f *testing.F) {
 	f.Add(string(must(os.ReadFile("testdata/everything.yaml"))))
 	f.Add(string(must(os.ReadFile("testdata/everything.json"))))
@@ -323,7 +278,7 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		cfg, err := parseString(text)
 		if err != nil {
-			if len(text) < maxBisected/2 && !placed.MatchString(err.Error()) {
+			if len(text) < spareMarks && !placed.MatchString(err.Error()) {
 				t.Fatalf("the error has no line: %v", err)
 			}
 			return

@@ -90,7 +90,7 @@ func (w *Watcher) Run(ctx context.Context, lim *httpquota.Limiter) {
 }
 
 func (w *Watcher) config(data []byte) (httpquota.Config, error) {
-	cfg, err := parse(w.Path, data)
+	cfg, err := Parse(w.Path, data)
 	if err != nil || w.Amend == nil {
 		return cfg, err
 	}

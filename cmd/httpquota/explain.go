@@ -92,7 +92,7 @@ func explain(w io.Writer, cfg httpquota.Config, req *http.Request) error {
 				t.row(title(r), strconv.Itoa(e.Cost), shortID(e.BucketID), partition(r, e), yesOrNo(e.GetsFeedback), join(r.Limits, "; "))
 			}
 		}
-		if err := t.Flush(); err != nil {
+		if err := t.flush(); err != nil {
 			return err
 		}
 	}
@@ -106,7 +106,7 @@ func explain(w io.Writer, cfg httpquota.Config, req *http.Request) error {
 				t.row(title(cfg.Rules[i]), e.Why)
 			}
 		}
-		if err := t.Flush(); err != nil {
+		if err := t.flush(); err != nil {
 			return err
 		}
 	}

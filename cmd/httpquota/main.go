@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -71,8 +72,8 @@ func rootCommand() *cobra.Command {
 		Short: "See and steer the API quotas that replicas share",
 		Long: `See and steer the API quotas that replicas share.
 
-Limits live in the rules file and usage in Redis, so every command takes the
-file that the replicas use.
+Limits live in the rules file and usage in Redis, so every command but init
+takes the file that the replicas use.
 
 Exit codes:
   0  success
@@ -80,14 +81,16 @@ Exit codes:
   2  the command line is wrong
   3  Redis is unreachable or refused a command
   4  explain found no rule that applies`,
-		Example: `  httpquota check rules.yaml
+		Example: `  httpquota init github > rules.yaml
+  httpquota check rules.yaml
   httpquota explain rules.yaml GET https://api.github.com/search/code
   httpquota status rules.yaml --redis redis://localhost:6379 --watch`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(checkCommand(), explainCommand(), statusCommand(), pauseCommand(), resumeCommand(), resetCommand())
+	root.AddCommand(initCommand(), checkCommand(), explainCommand(), statusCommand(), pauseCommand(), resumeCommand(), resetCommand())
 	return root
 }
 
@@ -99,25 +102,12 @@ func flagError(_ *cobra.Command, err error) error {
 	return err
 }
 
-func checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "check FILE",
-		Short:   "Check a rules file, and list its rules",
-		Long:    "Check a rules file as a replica would, and list its rules. It does not use Redis.",
-		Example: "  httpquota check rules.yaml",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err := load(cmd, args[0])
-			if err != nil {
-				return err
-			}
-			t := newTable(cmd.OutOrStdout(), "RULE", "PER", "LIMITS")
-			for _, r := range cfg.Rules {
-				t.row(title(r), join(r.Per, ", "), join(r.Limits, "; "))
-			}
-			return t.Flush()
-		},
+// version is the module's, as the go command recorded it in the binary.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
 	}
+	return "(devel)"
 }
 
 func load(cmd *cobra.Command, path string) (httpquota.Config, error) {

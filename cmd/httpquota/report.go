@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ func writeTable(w io.Writer, statuses []ruleStatus) error {
 	t := newTable(w, "RULE", "BUCKET", "LIMIT", "USAGE", "USED", "LEFT", "RESET", "WAITING", "PAUSED")
 	for _, s := range statuses {
 		if len(s.Buckets) == 0 {
-			t.row(title(s.rule), "", "no recent calls", "", "", "", "", "", roundUp(s.PausedFor))
+			t.row(title(s.rule), "", cmp.Or(s.whyEmpty, "no recent calls"), "", "", "", "", "", roundUp(s.PausedFor))
 		}
 		for _, b := range s.Buckets {
 			row := func(limit, usage, used, left string, resetIn time.Duration) {
@@ -31,8 +32,11 @@ func writeTable(w io.Writer, statuses []ruleStatus) error {
 				row("", "", "", "", 0)
 			}
 		}
+		if s.summary != "" {
+			t.note("%s", s.summary)
+		}
 	}
-	return t.Flush()
+	return t.flush()
 }
 
 // bar is empty only when nothing is used, and full only when nothing is left.

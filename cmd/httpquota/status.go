@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,14 +18,27 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status FILE [RULE [KEY...]]",
 		Short: "Show usage, pauses and waiting calls",
-		Long:  "Show usage, pauses and waiting calls across all replicas. It spends no quota.",
+		Long: `Show usage, pauses and waiting calls across all replicas. It spends no quota.
+On a terminal, a rule with many buckets gets a summary and its worst few.`,
 		Example: `  httpquota status rules.yaml --watch
+  httpquota status rules.yaml --throttled
   httpquota status rules.yaml search "Bearer $TOKEN"
   httpquota status rules.yaml --json | jq '[.rules[].buckets[].waiters] | add'`,
 		Args: cobra.MinimumNArgs(1),
 	}
+	var v view
 	watching := cmd.Flags().BoolP("watch", "w", false, "refresh every 2 seconds until interrupted")
 	asJSON := cmd.Flags().Bool("json", false, "print one line of JSON in place of the table")
+	all := cmd.Flags().Bool("all", false, "list every bucket on a terminal too, in place of a summary")
+	cmd.Flags().BoolVar(&v.throttled, "throttled", false, "show only the buckets that are spent, paused or waited for")
+	cmd.Flags().IntVar(&v.top, "top", 0, "show only the `N` fullest buckets of each rule, fullest first")
+	cmd.MarkFlagsMutuallyExclusive("all", "top")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("top") && v.top < 1 {
+			return errors.New("--top needs a number of buckets, 1 or more")
+		}
+		return nil
+	}
 	return withTarget(cmd, func(cmd *cobra.Command, t target) error {
 		w, write := cmd.OutOrStdout(), writeTable
 		if *asJSON {
@@ -33,20 +46,31 @@ func statusCommand() *cobra.Command {
 		} else if *watching {
 			write = redrawTable
 		}
+		v.summarize = isTerminal(w) && !*asJSON && !*all
+		show := func(statuses []ruleStatus) error {
+			for i := range statuses {
+				v.narrow(&statuses[i])
+			}
+			return write(w, statuses)
+		}
 		if *watching {
-			return watch(cmd, t, write)
+			return watch(cmd, t, show)
 		}
 		statuses, err := t.status(cmd.Context())
 		if err != nil {
 			return err
 		}
-		return write(w, statuses)
+		return show(statuses)
 	})
 }
 
+// A ruleStatus is a rule and those of its buckets that are to be shown.
 type ruleStatus struct {
 	rule httpquota.Rule
 	httpquota.Status
+
+	summary  string // of all the buckets, if only the worst are shown
+	whyEmpty string // what to say if a filter left no bucket
 }
 
 func (t target) status(ctx context.Context) ([]ruleStatus, error) {
@@ -56,17 +80,17 @@ func (t target) status(ctx context.Context) ([]ruleStatus, error) {
 		if err != nil {
 			return nil, err
 		}
-		statuses[i] = ruleStatus{r, status}
+		statuses[i] = ruleStatus{rule: r, Status: status}
 	}
 	return statuses, nil
 }
 
 // watch carries on through failures of Redis, which is when it is most wanted.
-func watch(cmd *cobra.Command, t target, write func(io.Writer, []ruleStatus) error) error {
+func watch(cmd *cobra.Command, t target, show func([]ruleStatus) error) error {
 	ctx := cmd.Context()
 	for ctx.Err() == nil {
 		if statuses, err := t.status(ctx); err == nil {
-			if err := write(cmd.OutOrStdout(), statuses); err != nil {
+			if err := show(statuses); err != nil {
 				return err
 			}
 		} else if ctx.Err() == nil {
@@ -83,10 +107,8 @@ func watch(cmd *cobra.Command, t target, write func(io.Writer, []ruleStatus) err
 // redrawTable replaces the last table on a terminal, and follows it in a file or pipe.
 func redrawTable(w io.Writer, statuses []ruleStatus) error {
 	const clearScreen = "\x1b[H\x1b[2J"
-	if f, ok := w.(*os.File); ok {
-		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-			fmt.Fprint(w, clearScreen)
-		}
+	if isTerminal(w) {
+		fmt.Fprint(w, clearScreen)
 	}
 	fmt.Fprintln(w, time.Now().Format(time.TimeOnly))
 	return writeTable(w, statuses)

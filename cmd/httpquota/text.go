@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"strings"
 	"text/tabwriter"
@@ -40,20 +42,64 @@ func printError(w io.Writer, err error) {
 	}
 }
 
-// A table aligns rows of users' text. Flush reports any failure to write.
-type table struct{ *tabwriter.Writer }
+// A table aligns rows of users' text, and can have notes under any row.
+type table struct {
+	w     io.Writer
+	rows  []string
+	notes map[int][]string // by the index of the row above them
+}
 
-func newTable(w io.Writer, header ...string) table {
-	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+func newTable(w io.Writer, header ...string) *table {
+	t := &table{w: w, notes: make(map[int][]string)}
 	t.row(header...)
 	return t
 }
 
-func (t table) row(cells ...string) {
+func (t *table) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = cmp.Or(printable(cell), "-")
 	}
-	fmt.Fprintln(t, strings.Join(cells, "\t"))
+	t.rows = append(t.rows, strings.Join(cells, "\t"))
+}
+
+// note adds an indented line under the last row. It does not widen any column.
+func (t *table) note(format string, args ...any) {
+	last := len(t.rows) - 1
+	t.notes[last] = append(t.notes[last], "  "+printable(fmt.Sprintf(format, args...)))
+}
+
+// flush writes the table.
+func (t *table) flush() error {
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	fmt.Fprint(columns, strings.Join(t.rows, "\n"))
+	columns.Flush()
+	out := bufio.NewWriter(t.w)
+	for i, row := range strings.Split(aligned.String(), "\n") {
+		fmt.Fprintln(out, row)
+		for _, note := range t.notes[i] {
+			fmt.Fprintln(out, note)
+		}
+	}
+	return out.Flush()
+}
+
+// isTerminal reports whether a person reads w, and not a program or a file.
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(interface{ Stat() (fs.FileInfo, error) })
+	if !ok {
+		return false
+	}
+	info, err := f.Stat()
+	return err == nil && info.Mode()&fs.ModeCharDevice != 0
+}
+
+// count writes a number with its noun, as in "1 bucket" and "2 buckets".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }
 
 func title(r httpquota.Rule) string {
