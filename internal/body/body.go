@@ -1,4 +1,5 @@
-// Package body wraps response bodies without changing what their reader sees.
+// Package body reads the bodies of requests and responses without changing what
+// their own reader sees.
 package body
 
 import (
@@ -65,10 +66,7 @@ func Peek(rc io.ReadCloser, n int64) ([]byte, io.ReadCloser) {
 	if err != nil {
 		rest = failing{err}
 	}
-	return bytes.Clone(prefix), struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(prefix), rest), rc}
+	return bytes.Clone(prefix), replay(prefix, rest, rc)
 }
 
 type failing struct{ err error }
