@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-redis/redis_rate/v10"
@@ -40,9 +42,8 @@ type contender struct {
 	open func(context.Context, *redis.Client, quota) (decide decider, stop func() error, err error)
 }
 
-// on opens the contender with a client of its own.
-func (c contender) on(ctx context.Context, s *server, q quota) (decider, func(), error) {
-	client := s.client()
+// on opens the contender, which takes over the client.
+func (c contender) on(ctx context.Context, client *redis.Client, q quota) (decider, func(), error) {
 	decide, stop, err := c.open(ctx, client, q)
 	if err != nil {
 		return nil, nil, errors.Join(err, client.Close())
@@ -90,7 +91,15 @@ func tokenBucket(n int, per time.Duration) httpquota.Limit { return httpquota.To
 func ours(kind limitKind, mode httpquota.Mode) contender {
 	return contender{"httpquota", func(ctx context.Context, client *redis.Client, q quota) (decider, func() error, error) {
 		cfg := httpquota.Config{Mode: mode, Rules: []httpquota.Rule{perToken("api", kind(q.n, q.window))}}
-		return transportDecider(ctx, httpquota.NewRedisStore(client), cfg, q.keys)
+		return transportDecider(ctx, httpquota.NewRedisStore(client), cfg, silent, q.keys)
+	}}
+}
+
+// oursWithCounts fails fast, and calls a provider that reports its count.
+func oursWithCounts(kind limitKind) contender {
+	return contender{"httpquota", func(ctx context.Context, client *redis.Client, q quota) (decider, func() error, error) {
+		cfg := httpquota.Config{Rules: []httpquota.Rule{perToken("api", kind(q.n, q.window))}}
+		return transportDecider(ctx, httpquota.NewRedisStore(client), cfg, counting(q), q.keys)
 	}}
 }
 
@@ -100,7 +109,7 @@ func perToken(name string, limits ...httpquota.Limit) httpquota.Rule {
 
 // transportDecider decides through RoundTrip, so that matching the request,
 // hashing its key and reading the response are all in the figure.
-func transportDecider(ctx context.Context, store httpquota.Store, cfg httpquota.Config, keys []string) (decider, func() error, error) {
+func transportDecider(ctx context.Context, store httpquota.Store, cfg httpquota.Config, base http.RoundTripper, keys []string) (decider, func() error, error) {
 	requests := make([]*http.Request, len(keys))
 	for i, key := range keys {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://api.example.com/v1/items/42", nil)
@@ -114,7 +123,7 @@ func transportDecider(ctx context.Context, store httpquota.Store, cfg httpquota.
 	if err != nil {
 		return nil, nil, err
 	}
-	transport := limiter.Transport(noOp{&http.Response{StatusCode: http.StatusOK, Body: http.NoBody}})
+	transport := limiter.Transport(base)
 	return func(i int) (time.Duration, error) {
 		_, err := transport.RoundTrip(requests[i])
 		if refusal, ok := errors.AsType[*httpquota.QuotaError](err); ok {
@@ -124,6 +133,26 @@ func transportDecider(ctx context.Context, store httpquota.Store, cfg httpquota.
 	}, limiter.Close, nil
 }
 
-type noOp struct{ response *http.Response }
+// A responder is a provider with no network in front of it.
+type responder func(*http.Request) *http.Response
 
-func (n noOp) RoundTrip(*http.Request) (*http.Response, error) { return n.response, nil }
+func (r responder) RoundTrip(req *http.Request) (*http.Response, error) { return r(req), nil }
+
+var (
+	bareOK = &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}
+
+	// silent says nothing of its quota, and costs nothing.
+	silent = responder(func(*http.Request) *http.Response { return bareOK })
+)
+
+// counting reports one call fewer left in each reply. Making the headers is
+// part of our figure, and no part of the peers'.
+func counting(q quota) responder {
+	limit, reset := []string{strconv.Itoa(q.n)}, []string{strconv.Itoa(int(q.window.Seconds()))}
+	var used atomic.Int64
+	return func(*http.Request) *http.Response {
+		remaining := []string{strconv.FormatInt(int64(q.n)-used.Add(1), 10)}
+		header := http.Header{"X-Ratelimit-Limit": limit, "X-Ratelimit-Remaining": remaining, "X-Ratelimit-Reset": reset}
+		return &http.Response{StatusCode: http.StatusOK, Header: header, Body: http.NoBody}
+	}
+}

@@ -17,7 +17,7 @@ func (s *suite) local(ctx context.Context) error {
 	for _, cfg := range []httpquota.Config{
 		unmatched(1000), unmatched(10), {Rules: []httpquota.Rule{perToken("api", tokenBucket(plenty, time.Minute))}},
 	} {
-		decide, stop, err := transportDecider(ctx, httpquota.NewMemoryStore(), cfg, tokens(1))
+		decide, stop, err := transportDecider(ctx, httpquota.NewMemoryStore(), cfg, silent, tokens(1))
 		if err != nil {
 			return err
 		}

@@ -4,12 +4,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -24,23 +26,36 @@ type suite struct {
 	traffic time.Duration // how long the provider comparison runs
 	buckets []int         // the sizes at which memory is measured
 	only    string
+	rows    *regexp.Regexp // picks rows of the speed and scale parts by name; nil is all
+
+	// The scale part measures each load for loaded, after warmUp. If replicas or
+	// hosts is not zero, it replaces the size of the loads that have many of them.
+	warmUp, loaded  time.Duration
+	replicas, hosts int
 
 	redis *server
 	out   io.Writer
-	chart chart
 }
 
 func main() {
 	s := &suite{out: os.Stdout, traffic: 10 * time.Second, buckets: []int{10_000, 100_000}}
 	flag.IntVar(&s.rounds, "rounds", 9, "rounds to take the median of")
 	flag.DurationVar(&s.round, "time", 500*time.Millisecond, "length of one contender's round")
-	flag.StringVar(&s.only, "only", "", "run one part: speed, local, script, memory or providers")
-	chart := flag.String("chart", "../docs/chart.svg", "where a full run draws the chart")
+	flag.StringVar(&s.only, "only", "", "run one part: speed, scale, local, script, memory or providers")
+	flag.Func("rows", "speed, scale: run only the rows whose names match this `regexp`", func(text string) (err error) {
+		s.rows, err = regexp.Compile(text)
+		return err
+	})
+	flag.DurationVar(&s.warmUp, "warmup", 3*time.Second, "scale: how long a load runs before its share is measured")
+	// Calls go in bursts, a second and its margin apart. Ten whole periods hold ten bursts, wherever they begin.
+	flag.DurationVar(&s.loaded, "load", 10500*time.Millisecond, "scale: how long a load is measured")
+	flag.IntVar(&s.replicas, "replicas", 0, "scale: this many replicas in the fleet rows, in place of 500 and 300")
+	flag.IntVar(&s.hosts, "hosts", 0, "scale: this many buckets in the crawl rows, in place of 5,000 and 50,000")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
 
 	log.SetFlags(0)
-	if err := profiled(*profile, func() error { return s.run(*chart) }); err != nil {
+	if err := profiled(*profile, s.run); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
@@ -60,15 +75,20 @@ func profiled(path string, run func() error) error {
 	return run()
 }
 
-func (s *suite) run(chartPath string) (err error) {
+func (s *suite) run() (err error) {
 	type part struct {
 		name string
 		run  func(context.Context) error
 	}
-	parts := []part{{"speed", s.speed}, {"local", s.local}, {"script", s.script}, {"memory", s.memory}, {"providers", s.providers}}
+	parts := []part{
+		{"speed", s.speed}, {"scale", s.scale}, {"local", s.local}, {"script", s.script}, {"memory", s.memory}, {"providers", s.providers},
+	}
 	parts = slices.DeleteFunc(parts, func(p part) bool { return s.only != "" && s.only != p.name })
 	if len(parts) == 0 || s.rounds < 1 || s.round <= 0 {
 		return fmt.Errorf("-only %q -rounds %d -time %v measures nothing: see -help", s.only, s.rounds, s.round)
+	}
+	if s.rows != nil && s.only != "speed" && s.only != "scale" {
+		return errors.New("-rows needs -only speed or -only scale")
 	}
 
 	untilInterrupt, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -86,10 +106,16 @@ func (s *suite) run(chartPath string) (err error) {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
-	if s.only != "" {
-		return nil
+	return nil
+}
+
+// pick returns the rows that -rows asks for.
+func pick[Row fmt.Stringer](rows []Row, pattern *regexp.Regexp) ([]Row, error) {
+	picked := slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return pattern != nil && !pattern.MatchString(r.String()) })
+	if len(picked) == 0 {
+		return nil, fmt.Errorf("-rows %q matches none of %q", pattern, rows)
 	}
-	return s.chart.draw(chartPath)
+	return picked, nil
 }
 
 // table prints rows as Markdown, under a header whose cells are separated by " | ".

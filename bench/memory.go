@@ -15,7 +15,7 @@ import (
 
 var inMemory = contender{"httpquota, memory store", func(ctx context.Context, _ *redis.Client, q quota) (decider, func() error, error) {
 	cfg := httpquota.Config{Rules: []httpquota.Rule{perToken("api", httpquota.SlidingWindow(q.n, q.window))}}
-	return transportDecider(ctx, httpquota.NewMemoryStore(), cfg, q.keys)
+	return transportDecider(ctx, httpquota.NewMemoryStore(), cfg, silent, q.keys)
 }}
 
 // memory measures what a bucket and a waiter take up.
@@ -35,7 +35,7 @@ func (s *suite) memory(ctx context.Context) error {
 }
 
 func (s *suite) footprint(ctx context.Context, c contender, buckets int) (stored, heap float64, err error) {
-	decide, stop, err := c.on(ctx, s.redis, quota{10, time.Hour, tokens(buckets + 1)})
+	decide, stop, err := c.on(ctx, s.redis.client(0), quota{10, time.Hour, tokens(buckets + 1)})
 	if err != nil {
 		return 0, 0, err
 	}
@@ -60,7 +60,7 @@ func (s *suite) footprint(ctx context.Context, c contender, buckets int) (stored
 // waiters lines calls up on a bucket that is spent.
 func (s *suite) waiters(ctx context.Context) error {
 	const n = 10_000
-	decide, stop, err := ours(httpquota.SlidingWindow, httpquota.Wait).on(ctx, s.redis, quota{1, time.Hour, []string{"spent"}})
+	decide, stop, err := ours(httpquota.SlidingWindow, httpquota.Wait).on(ctx, s.redis.client(0), quota{1, time.Hour, []string{"spent"}})
 	if err != nil {
 		return err
 	}

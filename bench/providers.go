@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,7 +29,7 @@ func (s *suite) providers(ctx context.Context) error {
 			{Quota: model.FirstCall(n, time.Second)}, {Quota: model.Aligned(n, time.Second)}, {Quota: model.Rolling(n, time.Second)},
 		}
 		for range replicas {
-			decide, stop, err := c.on(ctx, s.redis, quota{n, time.Second, []string{c.name}})
+			decide, stop, err := c.on(ctx, s.redis.client(0), quota{n, time.Second, []string{c.name}})
 			if err != nil {
 				return err
 			}
@@ -48,13 +49,12 @@ func (s *suite) providers(ctx context.Context) error {
 
 	var rows []string
 	for i, c := range contenders {
-		row, refused := c.name, 0
+		cells := []string{c.name}
 		for _, p := range judges[i] {
-			var accepted int
-			accepted, refused = p.Tally()
-			row += fmt.Sprintf(" | %d / %d", accepted, refused)
+			accepted, refused := p.Tally()
+			cells = append(cells, fmt.Sprintf("%d / %d", accepted, refused))
 		}
-		rows, s.chart.refusals = append(rows, row), append(s.chart.refusals, bar{c.name, float64(refused)})
+		rows = append(rows, strings.Join(cells, " | "))
 	}
 	s.table(fmt.Sprintf("Accepted / 429s in %v at %d a second | First-call window | Clock-aligned window | Rolling window", s.traffic, n), rows)
 	return nil

@@ -46,8 +46,14 @@ func (s *server) stop() {
 	_ = s.cmd.Wait()
 }
 
-// client returns a client with default options.
-func (s *server) client() *redis.Client { return redis.NewClient(&redis.Options{Addr: s.addr}) }
+// client returns a client with default options, whose round trips take longer by distance.
+func (s *server) client(distance time.Duration) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: s.addr})
+	if distance > 0 {
+		client.AddHook(delay(distance))
+	}
+	return client
+}
 
 // info returns what follows the first match of name, a regular expression, in a section of INFO.
 func (s *server) info(ctx context.Context, section, name string) string {

@@ -43,9 +43,10 @@ func (s *suite) script(ctx context.Context) error {
 }
 
 func (s *suite) runScript(ctx context.Context, w workload, rules []httpquota.Rule) error {
-	client := s.redis.client()
+	client := s.redis.client(0)
 	defer client.Close()
-	decide, stop, err := transportDecider(ctx, httpquota.NewRedisStore(client), httpquota.Config{Rules: rules, StoreTimeout: time.Minute}, tokens(w.buckets))
+	cfg := httpquota.Config{Rules: rules, StoreTimeout: time.Minute}
+	decide, stop, err := transportDecider(ctx, httpquota.NewRedisStore(client), cfg, silent, tokens(w.buckets))
 	if err != nil {
 		return err
 	}

@@ -23,13 +23,19 @@ type workload struct {
 	callers, buckets int
 	kind             limitKind
 	refused          bool
+	counted          bool          // every reply reports a count, lower than the last
+	distance         time.Duration // added to each round trip to Redis
 }
+
+func (w workload) String() string { return w.name }
 
 var workloads = []workload{
 	{name: "1 caller", callers: 1, buckets: 1, kind: httpquota.SlidingWindow},
+	{name: "1 caller, Redis 0.5 ms away", callers: 1, buckets: 1, kind: httpquota.SlidingWindow, distance: 500 * time.Microsecond},
 	{name: "256 callers, one bucket, fixed", callers: 256, buckets: 1, kind: httpquota.FixedWindow},
 	{name: "256 callers, one bucket, sliding", callers: 256, buckets: 1, kind: httpquota.SlidingWindow},
 	{name: "256 callers, one bucket, token bucket", callers: 256, buckets: 1, kind: tokenBucket},
+	{name: "256 callers, token bucket, a falling count in each reply", callers: 256, buckets: 1, kind: tokenBucket, counted: true},
 	{name: "256 callers, 10,000 buckets", callers: 256, buckets: 10_000, kind: httpquota.SlidingWindow},
 	{name: "256 callers, all refused", callers: 256, buckets: 1, kind: httpquota.SlidingWindow, refused: true},
 }
@@ -43,29 +49,31 @@ type sample struct {
 
 // speed compares decisions through Redis.
 func (s *suite) speed(ctx context.Context) error {
+	picked, err := pick(workloads, s.rows)
+	if err != nil {
+		return err
+	}
 	var rates, costs []string
-	for _, w := range workloads {
+	for _, w := range picked {
 		contenders := append([]contender{ours(w.kind, httpquota.FailFast)}, peers...)
+		if w.counted {
+			contenders[0] = oursWithCounts(w.kind)
+		}
 		rounds := make([][]sample, s.rounds)
 		for round := range rounds {
 			rounds[round] = make([]sample, len(contenders))
 			for turn := range contenders {
 				i := (round + turn) % len(contenders) // each goes first in turn
-				var err error
 				if rounds[round][i], err = s.measure(ctx, contenders[i], w); err != nil {
 					return fmt.Errorf("%s, %s: %w", contenders[i].name, w.name, err)
 				}
 			}
 		}
 		rate, p99, cpu := w.name, w.name, ""
-		for i, c := range contenders {
-			median := medianOf(rounds, func(r []sample) float64 { return r[i].rate })
-			rate += fmt.Sprintf(" | %.0f", median)
+		for i := range contenders {
+			rate += fmt.Sprintf(" | %.0f", medianOf(rounds, func(r []sample) float64 { return r[i].rate }))
 			p99 += fmt.Sprintf(" | %.3f", medianOf(rounds, func(r []sample) float64 { return r[i].p99.Seconds() * 1000 }))
 			cpu += fmt.Sprintf(" | %.2f", medianOf(rounds, func(r []sample) float64 { return r[i].redisCPU }))
-			if w.name == chartedWorkload {
-				s.chart.decisions = append(s.chart.decisions, bar{c.name, median})
-			}
 		}
 		var ratios []float64
 		for _, r := range rounds {
@@ -84,7 +92,7 @@ func (s *suite) measure(ctx context.Context, c contender, w workload) (sample, e
 	if w.refused {
 		q.n = 1
 	}
-	decide, stop, err := c.on(ctx, s.redis, q)
+	decide, stop, err := c.on(ctx, s.redis.client(w.distance), q)
 	if err != nil {
 		return sample{}, err
 	}
