@@ -20,12 +20,13 @@
 //
 // # Patterns
 //
-// A pattern is "[METHOD ]host[:port][/path]", much as for [net/http.ServeMux]:
+// A pattern is "[METHOD ]host[:port][/path][?name]", much as for [net/http.ServeMux]:
 //
 //	api.github.com                 every path, method and port
 //	GET api.github.com/search/     a subtree, with /search itself
 //	POST slack.com/api/chat.post   one path
 //	api.example.com/users/{id}     {id} is one segment, {rest...} all that remain
+//	example.com/upload?upload_id   calls that have that query parameter
 //	{shop}.myshopify.com           {shop} is one label of the host
 //	*.example.com                  any subdomain
 //	*                              any host

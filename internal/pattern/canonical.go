@@ -15,11 +15,12 @@ import (
 // A call is a method and a URL in canonical form.
 type call struct {
 	method, host, port, path string
+	query                    string // as it is sent
 }
 
 func newCall(method string, u *url.URL) call {
 	host, port := hostPort(u)
-	return call{canonicalMethod(method), host, port, Path(u)}
+	return call{canonicalMethod(method), host, port, Path(u), u.RawQuery}
 }
 
 func canonicalMethod(method string) string {

@@ -42,6 +42,7 @@ func Parse(s string) (*Pattern, error) {
 		return nil, err
 	}
 	_, authority, path := splitTarget(target)
+	path, query, hasQuery := strings.Cut(path, "?")
 	host, port, hasPort := cutPort(authority)
 
 	p := &Pattern{text: s, method: strings.ToUpper(method)}
@@ -56,6 +57,11 @@ func Parse(s string) (*Pattern, error) {
 	}
 	if p.path, err = parsePath(cmp.Or(path, "/")); err != nil {
 		return nil, err
+	}
+	if hasQuery {
+		if p.query, err = parseQuery(query, authority+path); err != nil {
+			return nil, err
+		}
 	}
 	if err := checkNames(slices.Concat(p.host, p.path)); err != nil {
 		return nil, err
@@ -112,8 +118,8 @@ func checkTarget(target string) error {
 		return errors.New(`the pattern is empty; write a host, such as "api.example.com", or "*" for every call`)
 	case strings.Contains(authority, "@"):
 		return fmt.Errorf("userinfo is not matched; write the host alone, as %q", authority[strings.LastIndex(authority, "@")+1:])
-	case strings.ContainsAny(path, "?#"):
-		return fmt.Errorf("a query or fragment is not matched; write %q", authority+path[:strings.IndexAny(path, "?#")])
+	case strings.Contains(path, "#"):
+		return fmt.Errorf("a fragment is not matched; write %q", authority+path[:strings.Index(path, "#")])
 	case strings.ContainsFunc(target, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }):
 		return errors.New(`stray space or unprintable character; write one "METHOD host/path" per pattern, with %20 for a space in the path`)
 	case scheme != "" && defaultPort(strings.ToLower(scheme)) == "":

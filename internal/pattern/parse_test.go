@@ -30,6 +30,10 @@ var badPatterns = []struct{ pattern, want string }{
 	{"wss://x.com/a", `write "x.com/a"`},
 	{"https://me:secret@x.com/a", `as "x.com"`},
 	{"x.com/a?page=1", `write "x.com/a"`},
+	{"x.com/a?page=1", `or "x.com/a?page"`},
+	{"x.com/a?", `write "x.com/a"`},
+	{"x.com/a?b&", `or "x.com/a?name"`},
+	{"x.com/a?{id}", `or "x.com/a?name"`},
 	{"x.com?next=https://y.com", `write "x.com"`},
 	{"x.com/a#top", `write "x.com/a"`},
 

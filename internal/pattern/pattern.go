@@ -2,7 +2,7 @@
 //
 // A pattern has the form
 //
-//	[METHOD ]host[:port][/path]
+//	[METHOD ]host[:port][/path][?name&name]
 //
 // A method, port or path that is left out matches any. A method matches only
 // itself, so GET does not match HEAD. A leading https:// or http:// is ignored.
@@ -21,6 +21,8 @@
 //	/a/{$}        only /a/
 //	/a/{id}       any one segment in that place
 //	/a/{rest...}  like /a/, with a name for the remainder
+//
+// Names after a "?" are query parameters that the call must have, with any value.
 //
 // Patterns and calls are compared in the canonical forms of [Host] and [Path],
 // so that spelling a URL differently does not avoid a rule. The host is the
@@ -42,6 +44,7 @@ type Pattern struct {
 	host   []part // labels from right to left
 	port   string // empty for any
 	path   []part
+	query  []string // the names of parameters
 
 	alone *Set // holds only this pattern
 }
@@ -98,6 +101,8 @@ func (p *Pattern) Mismatch(method string, u *url.URL) string {
 			why += " (end the pattern with / to cover the paths below it)"
 		}
 		return why
+	case missingFrom(c.query, p.query) != "":
+		return "the query has no " + printable(missingFrom(c.query, p.query))
 	default:
 		return fmt.Sprintf("the method is %s, not %s", printable(c.method), p.method)
 	}
@@ -151,6 +156,7 @@ func (p *Pattern) hostString() string {
 func (p *Pattern) pathString() string {
 	_, target := cutMethod(p.text)
 	_, _, path := splitTarget(target)
+	path, _, _ = strings.Cut(path, "?")
 	return printable(path)
 }
 

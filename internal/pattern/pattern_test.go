@@ -56,9 +56,10 @@ func exampleURL(p *Pattern) *url.URL {
 	labels := fill(p.host)
 	slices.Reverse(labels)
 	return &url.URL{
-		Scheme: "https",
-		Host:   net.JoinHostPort(strings.Join(labels, "."), cmp.Or(p.port, "443")),
-		Opaque: "/" + strings.ReplaceAll(strings.Join(fill(p.path), "/"), "?", "%3F"),
+		Scheme:   "https",
+		Host:     net.JoinHostPort(strings.Join(labels, "."), cmp.Or(p.port, "443")),
+		Opaque:   "/" + strings.ReplaceAll(strings.Join(fill(p.path), "/"), "?", "%3F"),
+		RawQuery: strings.Join(p.query, "&"),
 	}
 }
 
@@ -101,6 +102,9 @@ var matchTests = []struct {
 	{"x.com/café/%2A/100%25", calls{"x.com/caf%C3%A9/*/100%25"}, calls{"x.com/café/a/100%25"}},
 	{"x.com/v1/models:generate", calls{"x.com/v1/models:generate", "x.com/v1/models%3Agenerate"}, calls{"x.com/v1/models"}},
 	{"x.com/.well-known/$batch/@me/Items(1)", calls{"x.com/.well-known/$batch/%40me/Items(1)"}, nil},
+
+	{"x.com/a?id", calls{"x.com/a?id", "x.com/a?id=", "x.com/a?b=1&id=2", "x.com/a?%69d=1"}, calls{"x.com/a", "x.com/b?id", "x.com/a?ids=1", "x.com/a?b=id", "x.com/a?ID=1", "x.com/a?b=1%26id", "x.com/a?%zz"}},
+	{"POST x.com?a&ids[]", calls{"POST x.com/b?ids%5B%5D=1&a=2"}, calls{"POST x.com?a", "x.com?a&ids[]"}},
 }
 
 func TestMatch(t *testing.T) {
@@ -156,6 +160,18 @@ func TestMismatch(t *testing.T) {
 	} {
 		if got := p.Mismatch(parseCall(t, tt.call)); got != tt.want {
 			t.Errorf("Mismatch(%s) = %q, want %q", tt.call, got, tt.want)
+		}
+	}
+}
+
+func TestMismatchNamesTheMissingParameter(t *testing.T) {
+	p := mustParse(t, "x.com/a?id&part")
+	for call, want := range map[string]string{
+		"x.com/a?id=secret": "the query has no part",
+		"x.com/b?id&part":   "the path is not /a",
+	} {
+		if got := p.Mismatch(parseCall(t, call)); got != want {
+			t.Errorf("Mismatch(%s) = %q, want %q", call, got, want)
 		}
 	}
 }

@@ -26,7 +26,7 @@ func NewSet(patterns []*Pattern) *Set {
 			port.kind = anyOne
 		}
 		n := s.root.extend(p.host).grow(port).extend(p.path)
-		n.leaves = append(n.leaves, leaf{i, p.method})
+		n.leaves = append(n.leaves, leaf{i, p.method, p.query})
 	}
 	return s
 }
@@ -65,6 +65,7 @@ type edge struct {
 type leaf struct {
 	index  int
 	method string // empty for any
+	query  []string
 }
 
 // extend returns the node that follows a whole host or path, adding what is missing.
@@ -172,7 +173,7 @@ func (n *node) matchMethod(dst []int, c *call) []int {
 		return dst
 	}
 	for _, l := range n.leaves {
-		if l.method == "" || l.method == c.method {
+		if (l.method == "" || l.method == c.method) && missingFrom(c.query, l.query) == "" {
 			dst = append(dst, l.index)
 		}
 	}

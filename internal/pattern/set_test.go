@@ -22,7 +22,8 @@ func bruteForce(patterns []*Pattern, method string, u *url.URL) (indices []int) 
 	segments := strings.Split(c.path[1:], "/")
 	for i, p := range patterns {
 		if (p.method == "" || p.method == c.method) && (p.port == "" || p.port == c.port) &&
-			fits(p.host, labels, true) && fits(p.path, segments, false) {
+			fits(p.host, labels, true) && fits(p.path, segments, false) &&
+			!slices.ContainsFunc(p.query, func(name string) bool { return !u.Query().Has(name) }) {
 			indices = append(indices, i)
 		}
 	}
