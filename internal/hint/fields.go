@@ -2,6 +2,7 @@ package hint
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -47,7 +48,7 @@ func (p *reply) readQuotas() {
 		switch f := &fields[i]; {
 		case f.role == roleStructured:
 			p.readStructured(f)
-		case f.role == roleRemaining:
+		case f.role == roleRemaining && !p.isGrouped(f, fields):
 			// A gateway and the server behind it may each add a line.
 			for position, value := range values(f.lines) {
 				q := p.describe(f, position, fields)
@@ -89,6 +90,19 @@ func (p *reply) describe(f *field, position int, fields []field) quota {
 	}
 	return q
 }
+
+// isGrouped reports whether the count in f is one number with a comma before its
+// thousands, which is not read. It looks like two joined lines, but those come
+// with a second reset or a second limit.
+func (p *reply) isGrouped(f *field, fields []field) bool {
+	if len(f.lines) != 1 || !strings.Contains(f.lines[0], ",") || !groupedDigits.MatchString(f.lines[0]) {
+		return false
+	}
+	second := p.describe(f, 1, fields)
+	return !second.reset.known && second.limit <= 0
+}
+
+var groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+$`)
 
 // nextReset returns the best reset header of f's family after f, or nil.
 func nextReset(f *field, fields []field) (next *field) {

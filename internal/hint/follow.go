@@ -40,6 +40,9 @@ func (r *Reader) Follow(name string, status int, header http.Header, now func() 
 	}
 
 	p := reply{rule: r, status: status, header: header, now: now, tally: tally{following: true}}
+	if len(r.Windows) < 2 && p.isGrouped(&count, fields) {
+		return Count{}
+	}
 	for position, value := range values(count.lines) {
 		q := p.describe(&count, position, fields)
 		r.readAmount(&q, &count, says, position, value)
@@ -162,7 +165,8 @@ func (r *Reader) readAmount(q *quota, f *field, says meaning, position int, valu
 		return
 	}
 	limit := q.limit
-	if limit == unknown {
+	// A later value in a window that nothing names is not the declared limit's.
+	if limit == unknown && (position == 0 || q.window > 0) {
 		limit = r.sizeOf(q.window)
 	}
 	if limit >= 0 {

@@ -398,12 +398,13 @@ func BenchmarkRead(b *testing.B) {
 	for _, bb := range []struct{ name, header string }{
 		{"empty", ""},
 		{"ordinary", ordinary},
+		{"three alone", triple("5000", "4987", "30")},
 		{"pair", ordinary + plain("4987", "1798203000") + "X-RateLimit-Limit: 5000\nX-RateLimit-Used: 13"},
 		{"list", ordinary + "Ratelimit: \"day\";r=5;t=7\nRatelimit-Policy: \"day\";q=100;w=86400"},
 		{"largest", largest.String()},
 	} {
 		b.Run(bb.name, func(b *testing.B) {
-			header := parseHeader(bb.header)
+			header := respell(parseHeader(bb.header), http.CanonicalHeaderKey)
 			b.ReportAllocs()
 			for b.Loop() {
 				Read(http.StatusOK, header, noon)
