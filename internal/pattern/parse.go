@@ -119,7 +119,8 @@ func checkTarget(target string) error {
 	case strings.Contains(authority, "@"):
 		return fmt.Errorf("userinfo is not matched; write the host alone, as %q", authority[strings.LastIndex(authority, "@")+1:])
 	case strings.Contains(path, "#"):
-		return fmt.Errorf("a fragment is not matched; write %q", authority+path[:strings.Index(path, "#")])
+		path, _, _ = strings.Cut(path, "#")
+		return fmt.Errorf("a fragment is not matched; write %q", authority+path)
 	case strings.ContainsFunc(target, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }):
 		return errors.New(`stray space or unprintable character; write one "METHOD host/path" per pattern, with %20 for a space in the path`)
 	case scheme != "" && defaultPort(strings.ToLower(scheme)) == "":
