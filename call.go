@@ -1,95 +1,178 @@
 package httpquota
 
 import (
-	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
-	"github.com/httpquota/httpquota/internal/store"
+	"github.com/httpquota/httpquota/internal/engine"
 )
 
 // A call is a subject's claims under one ruleset.
 type call struct {
-	set      *ruleset
-	rules    []*rule // of each of op.Charges
-	op       store.Op
-	meter    *Meter
-	feedback int // the index of the rule that gets the provider's answer, or -1
+	set    *ruleset
+	claims []claim // one for each of take.Charges
+	take   engine.Take
+	meter  *Meter
+	usual  int // the index of the rule that takes the provider's reply as usual, or -1
 
 	// Most calls match one rule, and so need no allocation besides this one.
-	oneRule     [1]*rule
-	oneCharge   [1]store.Charge
-	oneStanding [1]store.Standing
+	oneClaim  [1]claim
+	oneCharge [1]engine.Charge
+}
+
+// A claim is a rule that applies to a call, with the limits of the call's bucket.
+type claim struct {
+	*rule
+	quota *quota
+	group string // the value of FairBy
 }
 
 // spareCalls keeps a flood of refusals from making garbage. It gets only calls
 // that were refused from memory, to which no store or line can still refer.
 var spareCalls = sync.Pool{New: func() any { return new(call) }}
 
+// A planner turns a subject into a call.
+type planner struct {
+	set  *ruleset
+	req  *http.Request // nil for Acquire
+	opts *options
+
+	missing func(*rule, Key)   // hears of a key for which the call has no value
+	skipped func(*rule, error) // hears of a shadow rule that cannot count the call
+}
+
 // plan returns the claims of a subject, or nil if it is to pass untouched.
-func (l *Limiter) plan(ctx context.Context, sub subject, opts *options) (*call, error) {
-	set := l.rules.Load()
-	if set.Disabled || opts.bypass {
+func (a *admission) plan() (*call, error) {
+	set, report := a.limiter.rules.Load(), &a.limiter.report
+	switch {
+	case set.Disabled || a.opts.bypass:
 		return nil, nil
+	case a.resend != nil:
+		return a.resend.again(set), nil
 	}
 	found := make([]match, 0, 8)
 	var err error
-	if sub.req != nil {
-		found = set.match(found, sub.req, opts)
+	if a.req != nil {
+		found = set.match(found, a.req, a.opts)
 	} else {
-		found, err = set.named(found, sub.names, opts)
+		found, err = set.named(found, a.names, a.opts, a.checked)
 	}
-	if len(found) == 0 {
+	if len(a.skip) > 0 {
+		found = slices.DeleteFunc(found, func(m match) bool { return m.rule.Shadow && slices.Contains(a.skip, m.rule.Name) })
+	}
+	// A call that was valid when it arrived stays so when an Update removes a rule.
+	if len(found) > 0 && !a.checked {
+		a.checked, err = true, set.check(a.opts)
+	}
+	if len(found) == 0 || err != nil {
 		return nil, err
 	}
-	return set.claim(found, sub.req, opts, func(r *rule, k Key) { l.report.missingKey(ctx, r, k) })
-}
-
-// claim finds the bucket and the cost of a call under each rule that applies.
-func (s *ruleset) claim(found []match, req *http.Request, opts *options, missing func(*rule, Key)) (*call, error) {
-	if len(found) > maxRulesPerCall {
-		return nil, invalidCall("%d rules apply to one call, and at most %d may", len(found), maxRulesPerCall)
+	p := planner{
+		set: set, req: a.req, opts: a.opts,
+		missing: func(r *rule, k Key) { report.missingKey(a.ctx, r, k) },
+		skipped: func(r *rule, err error) { report.skipped(a.ctx, r, err) },
 	}
-	if err := s.check(opts); err != nil {
+	c, err := p.call(found)
+	if err != nil || len(c.claims) == 0 {
 		return nil, err
-	}
-	c := spareCalls.Get().(*call)
-	*c = call{set: s, meter: opts.meter, feedback: -1, op: store.Op{Verb: store.Take, Calls: 1, Priority: opts.priority}}
-	c.rules, c.op.Charges, c.op.Standings = c.oneRule[:0], c.oneCharge[:0], c.oneStanding[:0]
-	for i, m := range found {
-		r, values := m.rule, make([]string, 0, 4)
-		for j := range r.Per {
-			value := r.Per[j].value(r, req, opts)
-			if len(value) > maxKeyValue {
-				return nil, invalidCall("rule %q: the value of %q is %d bytes long, and at most %d are allowed", r.Name, r.Per[j], len(value), maxKeyValue)
-			}
-			if value == "" {
-				missing(r, r.Per[j])
-			}
-			values = append(values, value)
-		}
-		if cost, ok := opts.costs[r.Name]; ok {
-			m.cost = cost
-		}
-		c.rules = append(c.rules, r)
-		c.op.Charges = append(c.op.Charges, store.Charge{Rule: r.stored, ID: r.bucket(values), Cost: int64(min(m.cost, maxN+1))})
-		if req != nil && !r.Shadow && !r.NoFeedback && (c.feedback < 0 || len(r.Per) >= len(c.rules[c.feedback].Per)) {
-			c.feedback = i
-		}
-	}
-	if c.feedback >= 0 {
-		c.op.Charges[c.feedback].Feedback = true
 	}
 	return c, nil
 }
 
+// call finds the bucket, the limits and the cost of a call under each rule that applies.
+func (p *planner) call(found []match) (*call, error) {
+	if len(found) > maxRulesPerCall {
+		return nil, invalidCall("%d rules apply to one call, and at most %d may", len(found), maxRulesPerCall)
+	}
+	c := spareCalls.Get().(*call)
+	*c = call{set: p.set, meter: p.opts.meter, usual: -1, take: engine.Take{Calls: 1, Priority: p.opts.priority}}
+	c.claims, c.take.Charges = c.oneClaim[:0], c.oneCharge[:0]
+	for _, m := range found {
+		if err := p.add(c, m); err != nil && m.rule.Shadow {
+			p.skipped(m.rule, err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if p.req != nil {
+		c.chooseListeners()
+	}
+	return c, nil
+}
+
+// add adds a rule's claim to c.
+func (p *planner) add(c *call, m match) error {
+	r, values := m.rule, make([]string, 0, 4)
+	for i := range r.Per {
+		value := r.Per[i].value(r, p.req, p.opts)
+		if len(value) > maxKeyValue {
+			return invalidCall("rule %q: the value of %q is %d bytes long, and at most %d are allowed", r.Name, r.Per[i], len(value), maxKeyValue)
+		}
+		if value == "" {
+			p.missing(r, r.Per[i])
+		}
+		values = append(values, value)
+	}
+	if cost, ok := p.opts.costs[r.Name]; ok {
+		m.cost = cost
+	}
+	q, given, err := r.quotaFor(values, p.opts)
+	if err != nil {
+		return err
+	}
+	cl := claim{rule: r, quota: q}
+	if r.FairBy.source != "" && (p.req != nil || r.FairBy.source == fromLabel) {
+		cl.group = r.FairBy.value(r, p.req, p.opts)
+	}
+	c.claims = append(c.claims, cl)
+	c.take.Charges = append(c.take.Charges, engine.Charge{
+		Rule: q.stored, ID: r.bucket(values), Cost: int64(min(m.cost, maxN+1)),
+		Patient: !r.Shadow && p.set.maxWait(r, p.opts) > 0, About: r.about(q, given, values),
+	})
+	return nil
+}
+
+// chooseListeners marks the rules that will hear the provider's reply.
+func (c *call) chooseListeners() {
+	for i, cl := range c.claims {
+		if !cl.Shadow && !cl.NoFeedback && (c.usual < 0 || len(cl.Per) >= len(c.claims[c.usual].Per)) {
+			c.usual = i
+		}
+	}
+	redirects := false
+	for i, cl := range c.claims {
+		redirects = redirects || c.judges(i) && cl.redirects
+	}
+	for i, cl := range c.claims {
+		c.take.Charges[i].Hears = c.judges(i) || redirects && !cl.Shadow && !cl.NoFeedback
+	}
+}
+
+// judges reports whether the call's i'th rule reads its reply.
+func (c *call) judges(i int) bool {
+	return i == c.usual || c.claims[i].Follow != "" || len(c.claims[i].Replies) > 0
+}
+
+// again returns the claims of a second sending of a call, which already has its slots.
+func (c *call) again(set *ruleset) *call {
+	next := &call{set: set, claims: c.claims, usual: -1, take: engine.Take{Calls: 1, Priority: maxPriority}}
+	for i, charge := range c.take.Charges {
+		charge.Rule, charge.Hears, charge.Patient = c.claims[i].quota.inTime, false, !charge.Rule.Shadow
+		next.take.Charges = append(next.take.Charges, charge)
+	}
+	return next
+}
+
 // check reports a mistake in a call's options.
 func (s *ruleset) check(opts *options) error {
-	if opts.mode < 0 || opts.mode > Wait {
+	switch {
+	case opts.mode < 0 || opts.mode > Wait:
 		return invalidCall("WithMode: %d is not a mode: use FailFast or Wait", opts.mode)
-	}
-	if len(opts.costs) == 0 {
+	case opts.hasWeight && (opts.weight < 1 || opts.weight > maxN):
+		return invalidCall("WithWeight: the weight is %d: use 1 to %d", opts.weight, maxN)
+	case len(opts.costs)+len(opts.limits) == 0:
 		return nil
 	}
 	for name, cost := range opts.costs {
@@ -98,6 +181,11 @@ func (s *ruleset) check(opts *options) error {
 		}
 		if cost < 0 {
 			return invalidCall("WithCost: the cost for rule %q is %d: use 0 or more", name, cost)
+		}
+	}
+	for name := range opts.limits {
+		if _, err := s.rule(name); err != nil {
+			return fmt.Errorf("%w (in WithLimits)", err)
 		}
 	}
 	return nil

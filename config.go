@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"time"
 	"unicode"
@@ -95,6 +96,12 @@ const (
 	maxReplicas     = 10_000
 	maxName         = 256
 	maxKeyValue     = 64 << 10
+	maxVisible      = 256       // bytes of a visible key's value that are stored
+	maxOverrides    = 1_000_000 // on one rule
+	maxReplies      = 64        // cases on one rule
+	maxPriority     = math.MaxInt32
+
+	maxOverrideErrors = 20 // that are reported for one rule
 )
 
 func (c Config) withDefaults() Config {

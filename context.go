@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -16,7 +17,16 @@ type options struct {
 	bypass     bool
 	labels     map[string]string
 	costs      map[string]int
+	limits     map[string]givenLimits
+	weight     int
+	hasWeight  bool
 	meter      *Meter
+}
+
+// givenLimits are those from WithLimits.
+type givenLimits struct {
+	limits  []Limit
+	problem string
 }
 
 type optionsKey struct{}
@@ -65,6 +75,24 @@ func WithLabel(ctx context.Context, name, value string) context.Context {
 // stacked Limiters must not both match a call that has a cost.
 func WithCost(ctx context.Context, rule string, n int) context.Context {
 	return with(ctx, func(o *options) { o.costs = withEntry(o.costs, rule, n) })
+}
+
+// WithLimits replaces the named rule's limits, and any [Override], for the
+// buckets of calls made under the returned context. Use it for plans that live in
+// your database, and give every call of a customer the same limits. A bucket keeps
+// what it has spent on each limit whose kind and window stay the same.
+//
+// A limited call fails with [ErrInvalidCall] if no rule has that name, or if the
+// rule applies and the limits are invalid or there are none.
+func WithLimits(ctx context.Context, rule string, limits ...Limit) context.Context {
+	given := givenLimits{slices.Clone(limits), ownLimitsProblem(limits)}
+	return with(ctx, func(o *options) { o.limits = withEntry(o.limits, rule, given) })
+}
+
+// WithWeight sets the caller's share of the turns under [Rule.FairBy]: a weight of
+// 2 gets twice as much as the default of 1. A limited call fails if n is below 1.
+func WithWeight(ctx context.Context, n int) context.Context {
+	return with(ctx, func(o *options) { o.weight, o.hasWeight = n, true })
 }
 
 // WithPriority puts calls before waiters of a lower priority, on every

@@ -10,12 +10,18 @@ import (
 
 // An Event is something that a Limiter did or learned, for [Config.OnEvent].
 // It holds no key value. Its context is the call's, or the background's for
-// the store's events.
+// EventPaced and the store's events.
 type Event struct {
 	Kind     EventKind
 	Rule     string // empty for the store's events
 	Duration time.Duration
 	Err      error
+
+	// Cost is the call's cost under Rule, for a call that is admitted or refused.
+	Cost int
+
+	// Fallback reports that the store was failing, and [Config.OnStoreError] decided the call.
+	Fallback bool
 }
 
 // An EventKind says what an [Event] is. Later releases may add kinds.
@@ -47,6 +53,10 @@ const (
 	// zero if it names no time and the bucket backs off.
 	EventPaused EventKind = "paused"
 
+	// EventPaced comes when a bucket of Rule learns a pace, or that changes by more
+	// than a tenth. Duration is the time that the pace allows for a cost of 1.
+	EventPaced EventKind = "paced"
+
 	// EventStoreCall comes for each round trip to Redis, which took Duration
 	// and may have failed with Err. One round trip decides many calls.
 	EventStoreCall EventKind = "store_call"
@@ -76,17 +86,37 @@ func (r *reporter) emit(ctx context.Context, e Event) {
 	r.onEvent(ctx, e)
 }
 
-func (r *reporter) refused(ctx context.Context, rule *rule, err error) {
-	kind, message := EventRefused, "httpquota: call refused"
-	if rule.Shadow {
-		kind, message = EventShadowRefused, "httpquota: shadow rule would have refused a call"
+// refused tells of a refusal. It fills in the event's Kind and Rule.
+func (r *reporter) refused(ctx context.Context, rule *rule, e Event) {
+	message := "httpquota: call refused"
+	if e.Kind, e.Rule = EventRefused, rule.Name; rule.Shadow {
+		e.Kind, message = EventShadowRefused, "httpquota: shadow rule would have refused a call"
 	}
-	r.emit(ctx, Event{Kind: kind, Rule: rule.Name, Err: err})
+	r.emit(ctx, e)
+	r.warn(ctx, &rule.logs.refusals, message, rule, e.Err)
+}
+
+func (r *reporter) skipped(ctx context.Context, rule *rule, err error) {
+	r.warn(ctx, &rule.logs.skips, "httpquota: shadow rule could not count a call", rule, err)
+}
+
+func (r *reporter) warn(ctx context.Context, sampler *logSampler, message string, rule *rule, err error) {
 	if r.log == nil {
 		return
 	}
-	if unlogged, ok := rule.logs.refusals.pass(); ok {
+	if unlogged, ok := sampler.pass(); ok {
 		r.log.WarnContext(ctx, message, "rule", rule.Name, "error", err, "unlogged", unlogged)
+	}
+}
+
+func (r *reporter) paced(rule string, perCost time.Duration) {
+	r.emit(context.Background(), Event{Kind: EventPaced, Rule: rule, Duration: perCost})
+}
+
+func (r *reporter) strayVerdict(ctx context.Context, rule *rule, on string) {
+	if r.log != nil && !rule.logs.strayVerdict.Swap(true) {
+		r.log.WarnContext(ctx, "httpquota: a verdict names a rule that does not match the call; the reply is taken as usual",
+			"rule", rule.Name, "on", on)
 	}
 }
 
@@ -127,8 +157,8 @@ func (r *reporter) storeHealth(err error) {
 
 // ruleLogs keep a rule from flooding the log.
 type ruleLogs struct {
-	refusals, pauses logSampler
-	missingKey       atomic.Bool
+	refusals, pauses, skips  logSampler
+	missingKey, strayVerdict atomic.Bool
 }
 
 // A logSampler passes one log line in ten seconds, and counts the rest.

@@ -22,7 +22,10 @@ type Explanation struct {
 	Cost         int
 	BucketID     string // as in [BucketStatus]
 	MissingKeys  []Key  // those of Per for which the request has no value
-	GetsFeedback bool   // the provider's answer goes to this rule
+	GetsFeedback bool   // this rule takes the provider's reply as usual
+
+	// Limits are the bucket's, if an override or WithLimits replaces the rule's.
+	Limits []Limit
 }
 
 // Explain says what each rule, in order, makes of a request and its context.
@@ -35,17 +38,31 @@ func (l *Limiter) Explain(req *http.Request) ([]Explanation, error) {
 	}
 	set, opts := l.rules.Load(), optionsFrom(req.Context())
 	missing := make(map[*rule][]Key)
-	c, err := set.claim(set.match(nil, req, opts), req, opts, func(r *rule, k Key) { missing[r] = append(missing[r], k) })
+	skipped := make(map[*rule]error)
+	p := planner{
+		set: set, req: req, opts: opts,
+		missing: func(r *rule, k Key) { missing[r] = append(missing[r], k) },
+		skipped: func(r *rule, err error) { skipped[r] = err },
+	}
+	if err := set.check(opts); err != nil {
+		return nil, err
+	}
+	c, err := p.call(set.match(nil, req, opts))
 	if err != nil {
 		return nil, err
 	}
 	explanations := make([]Explanation, len(set.rules))
 	for n, r := range set.rules {
 		e := Explanation{Rule: r.Name}
-		if i := slices.Index(c.rules, r); i >= 0 {
-			charge := c.op.Charges[i]
+		if i := slices.IndexFunc(c.claims, func(cl claim) bool { return cl.rule == r }); i >= 0 {
+			charge := c.take.Charges[i]
 			e.Applies, e.Cost, e.BucketID = true, int(charge.Cost), hex.EncodeToString(charge.ID[:])
-			e.MissingKeys, e.GetsFeedback = missing[r], charge.Feedback
+			e.MissingKeys, e.GetsFeedback = missing[r], i == c.usual
+			if q := c.claims[i].quota; q != r.own {
+				e.Limits = slices.Clone(q.limits)
+			}
+		} else if skipped[r] != nil {
+			e.Why = skipped[r].Error()
 		} else {
 			e.Why = r.whyNot(req, opts)
 		}

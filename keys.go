@@ -9,17 +9,18 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/httpquota/httpquota/internal/engine"
 	"github.com/httpquota/httpquota/internal/pattern"
-	"github.com/httpquota/httpquota/internal/store"
 )
 
 // A Key partitions a [Rule]'s calls by some value. Calls that lack the value
 // share one bucket. Values are hashed, and appear in no Redis key, error, log
-// or event. One may be up to 64 KiB long.
+// or event; see [Key.Visible]. One may be up to 64 KiB long.
 type Key struct {
-	source keySource
-	name   string
-	fn     func(*http.Request) string
+	source  keySource
+	name    string
+	fn      func(*http.Request) string
+	visible bool
 }
 
 // A keySource is where a Key's value comes from. The names are hashed into the
@@ -34,6 +35,7 @@ const (
 	fromHost   keySource = "host"
 	fromPath   keySource = "path"
 	fromFunc   keySource = "func"
+	fromBody   keySource = "body"
 )
 
 // ByHeader partitions by a request header. A token that rotates is a bad key,
@@ -61,6 +63,18 @@ func ByPath() Key { return Key{source: fromPath} }
 // ByFunc partitions by what fn returns. It must be safe for concurrent use,
 // and must not read the body or change the request.
 func ByFunc(fn func(*http.Request) string) Key { return Key{source: fromFunc, fn: fn} }
+
+// ByBody partitions by a field of the request's body: a path in JSON, such as
+// "model" or "metadata.user_id", or the name of a form field.
+func ByBody(field string) Key { return Key{source: fromBody, name: field} }
+
+// Visible says that the key's values are no secret. Each bucket then stores the
+// first 256 bytes of its value, which [Limiter.Status] shows. The bucket stays the
+// same. Authorization, Proxy-Authorization and Cookie cannot be made visible.
+func (k Key) Visible() Key {
+	k.visible = true
+	return k
+}
 
 // String describes the key as a rules file spells it, as in "header:Authorization".
 func (k Key) String() string {
@@ -124,6 +138,10 @@ func (k *Key) problem(r *rule) string {
 		return "is not a valid header name: give the name alone, such as Authorization"
 	case k.source == fromHeader && k.name == "Host":
 		return "net/http keeps Host out of the headers: partition by host instead"
+	case k.source == fromHeader && k.visible && slices.Contains([]string{"Authorization", "Proxy-Authorization", "Cookie"}, k.name):
+		return "holds a credential, and so cannot be visible: partition by a label that names the account"
+	case k.source == fromBody:
+		return pathProblem(k.name)
 	case k.source == fromParam && !slices.ContainsFunc(r.match, mayCapture):
 		return "no Match pattern captures it: write its name in braces in the host or path"
 	}
@@ -133,7 +151,7 @@ func (k *Key) problem(r *rule) string {
 func (r *rule) compileKeys(v *validator) {
 	r.seed = appendText(nil, r.Name)
 	if len(r.Per) > 0 {
-		r.stored.Whole = digest(r.seed)
+		r.whole = digest(r.seed)
 	}
 	r.seed = binary.AppendUvarint(r.seed, uint64(len(r.Per)))
 	for i, k := range r.Per {
@@ -143,10 +161,13 @@ func (r *rule) compileKeys(v *validator) {
 		r.seed = appendText(r.seed, k.String())
 	}
 	r.sole = digest(r.seed)
+	if problem := r.FairBy.problem(r); r.FairBy.source != "" && problem != "" {
+		v.fail("FairBy", "%.128q: %s", r.FairBy, problem)
+	}
 }
 
 // bucket returns the ID of the bucket with the given value for each of r.Per.
-func (r *rule) bucket(values []string) store.ID {
+func (r *rule) bucket(values []string) engine.ID {
 	if len(values) == 0 {
 		return r.sole
 	}
@@ -162,7 +183,7 @@ func appendText(b []byte, s string) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
 }
 
-func digest(text []byte) store.ID {
+func digest(text []byte) engine.ID {
 	sum := sha256.Sum256(text)
-	return store.ID(sum[:])
+	return engine.ID(sum[:])
 }

@@ -7,8 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/httpquota/httpquota/internal/gate"
+	"github.com/httpquota/httpquota/internal/flight"
+	"github.com/httpquota/httpquota/internal/follow"
 	"github.com/httpquota/httpquota/internal/line"
+	"github.com/httpquota/httpquota/internal/outage"
 	"github.com/httpquota/httpquota/internal/store"
 )
 
@@ -21,8 +23,10 @@ import (
 // provider's answers.
 type Limiter struct {
 	rules    atomic.Pointer[ruleset]
-	gate     *gate.Gate
+	guard    *outage.Guard
+	keeper   *flight.Keeper
 	lines    *line.Lines
+	follower *follow.Follower
 	report   reporter
 	arrivals atomic.Uint64
 	closed   atomic.Bool
@@ -33,7 +37,7 @@ type Limiter struct {
 // New returns a Limiter, which the caller must Close. It does no I/O. Its
 // error lists every invalid field of cfg.
 func New(s Store, cfg Config) (*Limiter, error) {
-	rules, err := compile(cfg)
+	rules, err := compile(cfg, nil)
 	if s == nil {
 		err = errors.Join(errors.New("httpquota: the store is nil: use NewRedisStore or NewMemoryStore"), err)
 	}
@@ -43,25 +47,27 @@ func New(s Store, cfg Config) (*Limiter, error) {
 	l := &Limiter{report: reporter{log: cfg.Logger, onEvent: cfg.OnEvent}}
 	l.rules.Store(rules)
 
-	holds := new(store.Holds)
+	holds, timeout := new(store.Holds), func() time.Duration { return l.rules.Load().StoreTimeout }
 	conn, err := s.open(store.Options{
 		Namespace: rules.Namespace,
 		Holds:     holds,
-		Timeout:   func() time.Duration { return l.rules.Load().StoreTimeout },
+		Timeout:   timeout,
 		OnCall:    l.report.storeCall,
 		OnHealth:  l.storeHealth,
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.gate = gate.New(conn, holds, func() gate.Policy { return gate.Policy(l.rules.Load().OnStoreError) })
-	l.lines = line.New(l.gate)
+	l.guard = outage.New(conn, holds, func() outage.Policy { return outage.Policy(l.rules.Load().OnStoreError) })
+	l.keeper = flight.NewKeeper(l.guard, holds)
+	l.lines = line.New(l.guard, l.keeper, timeout)
+	l.follower = follow.New(l.guard, follow.Hooks{Changed: l.lines.Reconsider, Paced: l.report.paced, Timeout: timeout})
 	return l, nil
 }
 
 func (l *Limiter) storeHealth(err error) {
 	if err == nil {
-		l.gate.Renew() // renewals were lost in the outage
+		l.keeper.Renew() // renewals were lost in the outage
 	}
 	l.report.storeHealth(err)
 }
@@ -70,7 +76,7 @@ func (l *Limiter) storeHealth(err error) {
 // spent carries over as [Rule] describes. The Logger and OnEvent given to New
 // stay. If cfg is invalid or has another Namespace, nothing changes.
 func (l *Limiter) Update(cfg Config) error {
-	rules, err := compile(cfg)
+	rules, err := compile(cfg, l.rules.Load())
 	if err != nil {
 		return err
 	}
@@ -96,8 +102,10 @@ func (l *Limiter) Update(cfg Config) error {
 func (l *Limiter) Close() error {
 	if !l.closed.Swap(true) {
 		wait := l.lines.Close()
-		l.gate.Close()
+		l.keeper.Close()
+		l.guard.Close()
 		wait()
+		l.follower.Close()
 	}
 	return nil
 }

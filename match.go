@@ -27,7 +27,8 @@ type patternRole struct {
 	nth  int // among the rule's patterns
 }
 
-func compile(cfg Config) (*ruleset, error) {
+// compile takes over from old, which may be nil, whatever stays the same.
+func compile(cfg Config, old *ruleset) (*ruleset, error) {
 	v := &validator{rule: -1}
 	cfg.validate(v)
 	if len(cfg.Rules) > maxRules {
@@ -39,7 +40,7 @@ func compile(cfg Config) (*ruleset, error) {
 	var patterns []*pattern.Pattern
 	for i, given := range cfg.Rules {
 		v.rule, v.ruleName = i, given.Name
-		r := compileRule(given, &cfg, v)
+		r := compileRule(given, &cfg, old, v)
 		if r.Name != "" && set.byName[r.Name] != nil {
 			v.fail("Name", "is a duplicate: rename one rule, or list both patterns in one rule's Match to share its limits")
 		}
@@ -47,6 +48,10 @@ func compile(cfg Config) (*ruleset, error) {
 		for nth, p := range slices.Concat(r.match, r.except, r.costs) {
 			patterns, set.roles = append(patterns, p), append(set.roles, patternRole{r, nth})
 		}
+	}
+	for i, r := range set.rules {
+		v.rule, v.ruleName = i, r.Name
+		r.checkTargets(set, v)
 	}
 	if err := v.err(); err != nil {
 		return nil, err
@@ -59,15 +64,10 @@ func (s *ruleset) rule(name string) (*rule, error) {
 	if r := s.byName[name]; r != nil {
 		return r, nil
 	}
-	names := slices.Sorted(maps.Keys(s.byName))
-	return nil, invalidCall("there is no rule named %.128q; the rules are %.256q", name, strings.Join(names, ", "))
+	return nil, invalidCall("there is no rule named %.128q; the rules are %.256q", name, s.names())
 }
 
-// A subject is what a caller wants admitted: a request, or else work under named rules.
-type subject struct {
-	req   *http.Request
-	names []string
-}
+func (s *ruleset) names() string { return strings.Join(slices.Sorted(maps.Keys(s.byName)), ", ") }
 
 // A match is a rule that applies to a call, and what the call costs there.
 type match struct {
@@ -101,14 +101,17 @@ func (s *ruleset) match(found []match, req *http.Request, opts *options) []match
 	return found
 }
 
-// named appends the rules that apply to Acquire.
-func (s *ruleset) named(found []match, names []string, opts *options) ([]match, error) {
+// named appends the rules that apply to Acquire. For a call that is already
+// waiting, it passes over a rule that an Update has removed.
+func (s *ruleset) named(found []match, names []string, opts *options, waiting bool) ([]match, error) {
 	if len(names) == 0 {
 		return nil, invalidCall("Acquire needs the name of at least one rule")
 	}
 	for _, name := range names {
 		r, err := s.rule(name)
-		if err != nil {
+		if err != nil && waiting {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		if i := slices.IndexFunc(r.Per, func(k Key) bool { return k.source != fromLabel }); i >= 0 {
@@ -121,13 +124,10 @@ func (s *ruleset) named(found []match, names []string, opts *options) ([]match, 
 	return found, nil
 }
 
-// missingLabel returns the name of a label in When that the call lacks, if any.
+// missingLabel returns the first name in When, by the alphabet, whose label the call lacks.
 func (r *rule) missingLabel(opts *options) string {
-	if len(r.When) == 0 {
-		return ""
-	}
-	for name, want := range r.When {
-		if opts.labels[name] != want {
+	for _, name := range r.labels {
+		if opts.labels[name] != r.When[name] {
 			return name
 		}
 	}

@@ -1,29 +1,23 @@
 package httpquota
 
 import (
-	"cmp"
 	"context"
 	"sync"
-
-	"github.com/httpquota/httpquota/internal/gate"
 )
 
 // A Meter settles the true cost of a call that was admitted on an estimate,
 // such as the tokens of an LLM call. It needs no access to the response, so it
 // works through any SDK that takes a context. Use one Meter for each call.
 type Meter struct {
-	mu      sync.Mutex
-	set     *ruleset // of the last call
-	charges map[string]*metered
+	mu   sync.Mutex
+	set  *ruleset           // of the last call
+	last map[string]metered // by rule
 }
 
 // metered is the last call that a rule admitted under a Meter.
 type metered struct {
-	limiter   *Limiter
-	call      *call
-	departure *gate.Departure // nil for Acquire
-	index     int
-	cost      int64 // as it stands
+	permit *Permit
+	index  int // of the rule among the call's
 }
 
 // WithMeter returns a Meter for the calls made under the returned context.
@@ -32,15 +26,15 @@ func WithMeter(ctx context.Context) (context.Context, *Meter) {
 	return with(ctx, func(o *options) { o.meter = m }), m
 }
 
-func (m *Meter) track(l *Limiter, c *call, d *gate.Departure) {
+func (m *Meter) track(p *Permit) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.set = c.set
-	if m.charges == nil {
-		m.charges = make(map[string]*metered)
+	m.set = p.call.set
+	if m.last == nil {
+		m.last = make(map[string]metered)
 	}
-	for i, r := range c.rules {
-		m.charges[r.Name] = &metered{l, c, d, i, c.op.Charges[i].Cost}
+	for i, cl := range p.call.claims {
+		m.last[cl.Name] = metered{p, i}
 	}
 }
 
@@ -59,27 +53,15 @@ func (m *Meter) Settle(rule string, n int) error {
 	if n < 0 || n > maxN {
 		return invalidCall("Settle: the cost is %d: use 0 to %d", n, maxN)
 	}
-	last, delta, err := m.revise(rule, int64(n))
-	if delta == 0 {
+	m.mu.Lock()
+	last, set := m.last[rule], m.set
+	m.mu.Unlock()
+	switch {
+	case last.permit != nil:
+		return last.permit.settle(last.index, int64(n))
+	case set != nil:
+		_, err := set.rule(rule)
 		return err
 	}
-	l, op := last.limiter, cmp.Or(last.departure.Restamped(), &last.call.op)
-	if l.closed.Load() {
-		return ErrClosed
-	}
-	defer l.lines.Nudge(op.Charges[last.index])
-	return storeFailure(context.Background(), l.gate.Settle(op, last.index, delta))
-}
-
-// revise notes a call's new cost, and returns by how much its charge must change.
-func (m *Meter) revise(rule string, cost int64) (last *metered, delta int64, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	switch last = m.charges[rule]; {
-	case last == nil && m.set != nil:
-		_, err = m.set.rule(rule)
-	case last != nil && last.call.op.Standings[last.index].Charged > 0:
-		delta, last.cost = cost-last.cost, cost
-	}
-	return last, delta, err
+	return nil
 }

@@ -1,20 +1,18 @@
 package httpquota
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"sync/atomic"
 
-	"github.com/httpquota/httpquota/internal/gate"
-	"github.com/httpquota/httpquota/internal/store"
+	"github.com/httpquota/httpquota/internal/engine"
+	"github.com/httpquota/httpquota/internal/flight"
+	"github.com/httpquota/httpquota/internal/line"
 )
 
 // A Permit is an admitted piece of work.
 type Permit struct {
-	limiter  *Limiter
-	call     *call // nil if no rule applied
-	released atomic.Bool
+	limiter *Limiter
+	call    *call // nil if no rule applied
+	flight  *flight.Flight
 }
 
 // Acquire admits work that is not HTTP, such as a gRPC call, under the named
@@ -24,13 +22,14 @@ type Permit struct {
 //
 // It is an error to name an unknown rule, or one with a key other than [ByLabel].
 func (l *Limiter) Acquire(ctx context.Context, rules ...string) (*Permit, error) {
-	c, err := l.admit(ctx, subject{names: rules})
+	c, grant, err := l.admit(ctx, subject{names: rules})
 	if err != nil {
 		return nil, err
 	}
 	p := &Permit{limiter: l, call: c}
 	if c != nil {
-		p.announce(ctx, nil)
+		p.flight = new(flight.Flight)
+		p.start(ctx, grant)
 	}
 	return p, nil
 }
@@ -38,32 +37,51 @@ func (l *Limiter) Acquire(ctx context.Context, rules ...string) (*Permit, error)
 // Release frees the work's [Concurrency] slots, which outlast Acquire's
 // context. It gives back no other quota. It is safe to repeat, and on a nil Permit.
 func (p *Permit) Release() {
-	if p == nil || p.call == nil || !p.holdsSlots() || p.released.Swap(true) {
+	if p == nil || p.call == nil {
 		return
 	}
-	p.limiter.gate.Release(&p.call.op)
-	for _, c := range p.call.op.Charges {
-		if c.Rule.Slots > 0 {
-			p.limiter.lines.Nudge(c)
-		}
+	if freed := p.flight.Release(); len(freed) > 0 {
+		p.limiter.lines.Freed(p.call.take.Charges, freed)
 	}
 }
 
-func (p *Permit) holdsSlots() bool {
-	return slices.ContainsFunc(p.call.rules, func(r *rule) bool { return r.stored.Slots > 0 })
-}
-
-// announce tells the call's meter, and those who watch the Limiter, of its admission.
-func (p *Permit) announce(ctx context.Context, departure *gate.Departure) {
+// start begins the call's flight, and tells its meter and those who watch the Limiter.
+func (p *Permit) start(ctx context.Context, grant engine.Grant) {
 	c, report := p.call, &p.limiter.report
-	if m := c.meter; m != nil {
-		m.track(p.limiter, c, departure)
+	p.flight.Start(p.limiter.keeper, grant)
+	if c.meter != nil {
+		c.meter.track(p)
 	}
-	for i, r := range c.rules {
-		if s := c.op.Standings[i]; r.Shadow && s.Cause != store.None {
-			report.refused(ctx, r, cmp.Or(r.neverFits(c.op.Charges[i].Cost), error(r.refusal(s.Cause, s.Limit, s.Wait.Duration()))))
-		} else {
-			report.emit(ctx, Event{Kind: EventAdmitted, Rule: r.Name})
+	for i, cl := range c.claims {
+		e := Event{Kind: EventAdmitted, Rule: cl.Name, Cost: int(c.take.Charges[i].Cost), Fallback: grant.Fallback}
+		o := &grant.Standings[i].Obstacle
+		if grant.Charged(i) || !cl.Shadow || o.Cause == engine.None {
+			report.emit(ctx, e)
+			continue
 		}
+		if e.Err = cl.neverFits(c.take.Charges[i].Cost); e.Err == nil {
+			e.Err = cl.refusal(line.Block{Cause: o.Cause, Limit: o.Limit, Due: o.Due.Duration()})
+		}
+		report.refused(ctx, cl.rule, e)
+	}
+}
+
+// settle sets the call's cost under its i'th rule, and waits for the store.
+func (p *Permit) settle(i int, cost int64) error {
+	changed, err := p.flight.Settle(i, cost)
+	if !changed {
+		return nil
+	}
+	p.limiter.lines.Nudge(p.call.take.Charges[i].ID)
+	if p.limiter.closed.Load() {
+		return ErrClosed
+	}
+	return storeFailure(context.Background(), err)
+}
+
+// settleLater is settle without the wait.
+func (p *Permit) settleLater(i int, cost int64) {
+	if p.flight.PostSettlement(i, cost) {
+		p.limiter.lines.Nudge(p.call.take.Charges[i].ID)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/httpquota/httpquota/internal/engine"
 	"github.com/httpquota/httpquota/internal/pattern"
-	"github.com/httpquota/httpquota/internal/store"
 )
 
 // A Rule is one quota: which calls count, how they are partitioned, and their
@@ -33,13 +33,28 @@ type Rule struct {
 	// With none, all calls share one.
 	Per []Key
 
-	// Limits all apply. With none, the rule only follows the provider's
-	// headers. At most 8.
+	// Limits all apply. With none, the rule learns the provider's limit from its
+	// replies. At most 8.
 	Limits []Limit
+
+	// Overrides give some buckets other limits. [WithLimits] beats them.
+	Overrides []Override
 
 	// Costs give a call the cost of the first that matches, and otherwise 1.
 	// [WithCost] overrides them.
 	Costs []Cost
+
+	// Estimate gives a call its cost from the request's body. WithCost beats it,
+	// and Costs apply when it finds nothing. It is cut to what the limits can hold.
+	Estimate Measure
+
+	// Usage settles a call's true cost from the response's body, while the caller reads that.
+	Usage Measure
+
+	// FairBy makes a replica's waiters take turns by this key's value, in
+	// proportion to [WithWeight] and counting cost, so that one customer's
+	// batch does not hold up the others. Priority still comes first.
+	FairBy Key
 
 	// Mode and MaxWait apply to a call while this rule is in its way. Zero
 	// inherits the Config's.
@@ -56,13 +71,24 @@ type Rule struct {
 	// does not count the calls that it would have refused.
 	Shadow bool
 
-	// NoFeedback keeps the provider's answers from this rule. Set it on a rule
-	// that is your own policy. An answer goes to one bucket: that of the
-	// matching rule with the most Per keys, and then the last listed, among
-	// those with neither NoFeedback nor Shadow.
+	// NoFeedback keeps the provider's replies from this rule. Set it on a rule
+	// that is your own policy.
+	//
+	// One of a call's rules takes its reply as usual: the status, Retry-After, and
+	// a count that no rule follows. That is the one with the most Per keys, and
+	// then the last listed, among those with neither NoFeedback nor Shadow.
 	NoFeedback bool
 
-	// Feedback, if set, judges each response that goes to this rule.
+	// Follow names the header that reports this rule's count, in this rule's unit,
+	// such as "X-RateLimit-Remaining-Tokens". The rule then hears every reply to its
+	// calls, but unless it takes the reply as usual, it takes only that count.
+	Follow string
+
+	// Replies give verdicts without a Feedback function. The first that matches
+	// decides. A rule with any hears every reply to its calls. At most 64.
+	Replies []ReplyCase
+
+	// Feedback, if set, judges each reply that the rule hears and none of Replies matches.
 	Feedback func(*Reply) Verdict
 }
 
@@ -77,27 +103,46 @@ type rule struct {
 	Rule
 	match, except, costs []*pattern.Pattern
 
-	stored *store.Rule
-	timed  []Limit // the Limit of each of stored.Limits
-	slots  Limit   // the Concurrency limit, if any
+	labels []string // the names in When, sorted
 
-	seed []byte   // what a bucket's digest starts with
-	sole store.ID // the bucket, if Per is empty
+	quotas    *quotaMaker
+	own       *quota // of Limits
+	overrides *overrideTree
+
+	seed  []byte    // what a bucket's digest starts with
+	sole  engine.ID // the bucket, if Per is empty
+	whole engine.ID // otherwise, the bucket that holds a pause of the whole rule
+
+	redirects bool // its verdicts may name another rule
 
 	logs ruleLogs
 }
 
-func compileRule(r Rule, cfg *Config, v *validator) *rule {
+func compileRule(given Rule, cfg *Config, old *ruleset, v *validator) *rule {
+	r := &rule{Rule: given, labels: slices.Sorted(maps.Keys(given.When))}
 	r.Per, r.Limits, r.Costs, r.When = slices.Clone(r.Per), slices.Clone(r.Limits), slices.Clone(r.Costs), maps.Clone(r.When)
-	c := &rule{Rule: r, stored: &store.Rule{Name: r.Name, Shadow: r.Shadow}}
-	c.validate(v)
-	c.compilePatterns(v)
-	c.compileKeys(v)
-	c.compileLimits(v)
-	if len(v.errs) == 0 && cfg.OnStoreError == LocalShare {
-		c.stored.Share = c.stored.Divided(int64(cfg.Replicas))
+	r.validate(v)
+	r.compilePatterns(v)
+	r.compileKeys(v)
+	r.compileReplies(v)
+
+	r.quotas = &quotaMaker{quotaTraits: quotaTraits{name: r.Name, whole: r.whole, shadow: r.Shadow, margin: min(r.Margin, maxMargin)}}
+	if cfg.OnStoreError == LocalShare {
+		r.quotas.replicas = max(cfg.Replicas, 0)
 	}
-	return c
+	if old != nil && old.byName[r.Name] != nil && old.byName[r.Name].quotas.quotaTraits == r.quotas.quotaTraits {
+		r.quotas = old.byName[r.Name].quotas
+	}
+	valid := true
+	for i, problem := range limitProblems(r.Limits) {
+		v.failAt("Limits", i, "%s", problem)
+		valid = false
+	}
+	if valid {
+		r.own = r.quotas.quota(r.Limits)
+	}
+	r.compileOverrides(v)
+	return r
 }
 
 func (r *rule) validate(v *validator) {
@@ -112,6 +157,12 @@ func (r *rule) validate(v *validator) {
 	}
 	if _, ok := r.When[""]; ok {
 		v.fail("When", "has a label with no name: name it as in WithLabel")
+	}
+	if problem := r.Estimate.problem(); problem != "" {
+		v.fail("Estimate", "%s", problem)
+	}
+	if problem := r.Usage.problem(); problem != "" {
+		v.fail("Usage", "%s", problem)
 	}
 	if r.NoFeedback && r.Feedback != nil {
 		v.fail("Feedback", "would never be called: remove it or NoFeedback")

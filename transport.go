@@ -1,11 +1,15 @@
 package httpquota
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptrace"
+	"sync/atomic"
+	"time"
 
 	"github.com/httpquota/httpquota/internal/body"
-	"github.com/httpquota/httpquota/internal/gate"
+	"github.com/httpquota/httpquota/internal/engine"
+	"github.com/httpquota/httpquota/internal/flight"
 )
 
 var (
@@ -23,6 +27,8 @@ var (
 type Transport struct {
 	limiter *Limiter
 	base    http.RoundTripper
+
+	baseTraces *atomic.Bool // the base has been seen to call the hooks of httptrace
 }
 
 // Transport returns a Transport that sends through base. A nil base is
@@ -32,7 +38,7 @@ func (l *Limiter) Transport(base http.RoundTripper) *Transport {
 	if t, ok := base.(*Transport); ok && t.limiter == l {
 		return t
 	}
-	return &Transport{limiter: l, base: base}
+	return &Transport{limiter: l, base: base, baseTraces: new(atomic.Bool)}
 }
 
 // Client returns a copy of c, which may be nil, whose calls are limited. Time
@@ -49,15 +55,14 @@ func (l *Limiter) Client(c *http.Client) *http.Client {
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	base := t.next()
-	c, err := t.admit(req, base)
+	c, grant, err := t.admit(req, base)
 	switch {
 	case err != nil:
 		return nil, err
 	case c == nil:
 		return base.RoundTrip(req)
 	}
-	f := &flight{Permit: Permit{limiter: t.limiter, call: c}}
-	return f.send(base, req)
+	return t.send(base, req, c, grant)
 }
 
 // CloseIdleConnections passes the call on to the base transport, if it has that method.
@@ -77,7 +82,7 @@ func (t *Transport) next() http.RoundTripper {
 func (t *Transport) is(other any) bool { return other == any(t) }
 
 // admit closes the request's body unless the request is to be sent.
-func (t *Transport) admit(req *http.Request, base http.RoundTripper) (c *call, err error) {
+func (t *Transport) admit(req *http.Request, base http.RoundTripper) (c *call, grant engine.Grant, err error) {
 	sending := false
 	defer func() {
 		if !sending && req.Body != nil {
@@ -86,67 +91,78 @@ func (t *Transport) admit(req *http.Request, base http.RoundTripper) (c *call, e
 	}()
 	switch {
 	case t.limiter == nil:
-		return nil, errNoLimiter
+		return nil, grant, errNoLimiter
 	case t.is(base):
-		return nil, errOwnBase
+		return nil, grant, errOwnBase
 	case req.URL == nil:
-		return nil, errNoURL
+		return nil, grant, errNoURL
 	}
-	c, err = t.limiter.admit(req.Context(), subject{req: req})
+	c, grant, err = t.limiter.admit(req.Context(), subject{req: req})
 	sending = err == nil
-	return c, err
+	return c, grant, err
 }
 
-// A flight is an admitted request.
-type flight struct {
+// A trip is an admitted request.
+type trip struct {
 	Permit
-	departure gate.Departure
-	trace     httptrace.ClientTrace
-	landed    bool
+	flight flight.Flight
+	trace  httptrace.ClientTrace
 }
 
-func (f *flight) send(base http.RoundTripper, req *http.Request) (*http.Response, error) {
+func (t *Transport) send(base http.RoundTripper, req *http.Request, c *call, grant engine.Grant) (*http.Response, error) {
+	trip := &trip{Permit: Permit{limiter: t.limiter, call: c}}
+	trip.Permit.flight = &trip.flight
 	bodyHoldsSlots := false
 	defer func() { // also if the base or the rule's Feedback panics
-		f.land()
+		trip.flight.Landed()
 		if !bodyHoldsSlots {
-			f.Release()
+			trip.Release()
 		}
 	}()
-	f.announce(req.Context(), &f.departure)
+	trip.start(req.Context(), grant)
 
-	traced := f.traced(req)
+	traced := t.traced(base, req, trip)
 	resp, err := base.RoundTrip(traced)
-	f.land()
+	trip.flight.Landed()
 	if err != nil || resp == nil {
-		f.record(req.Context(), unknownAnswer)
+		trip.lost(req.Context())
 		return resp, err
 	}
 	if resp.Request == traced {
 		resp.Request = req
 	}
-	f.observe(req, resp)
+	trip.observe(req, resp)
 
-	if f.holdsSlots() && resp.Body != nil && resp.Body != http.NoBody {
-		resp.Body, bodyHoldsSlots = body.OnEnd(req.Context(), resp.Body, f.Release), true
+	if trip.flight.HoldsSlots() && resp.Body != nil && resp.Body != http.NoBody {
+		resp.Body, bodyHoldsSlots = body.OnEnd(req.Context(), resp.Body, trip.Release), true
 	}
 	return resp, nil
 }
 
 // traced returns req with hooks that see when it really leaves.
-func (f *flight) traced(req *http.Request) *http.Request {
-	if !f.departure.Begin(f.limiter.gate, &f.call.op) {
+func (t *Transport) traced(base http.RoundTripper, req *http.Request, trip *trip) *http.Request {
+	f, ctx := &trip.flight, req.Context()
+	if !f.Depart() {
 		return req
 	}
-	f.trace.GetConn = func(string) { f.departure.Connecting() }
-	f.trace.WroteHeaders = f.departure.Left
-	return req.WithContext(httptrace.WithClientTrace(req.Context(), &f.trace))
+	// A base that never calls the hooks would seem to hold a request until its reply.
+	if _, standard := base.(*http.Transport); standard || t.baseTraces.Load() {
+		f.Waiting()
+	} else {
+		trip.trace.GetConn = func(string) {
+			t.baseTraces.Store(true)
+			f.Waiting()
+		}
+	}
+	trip.trace.GotConn = func(httptrace.GotConnInfo) { f.Connected(func() bool { return trip.readmit(ctx) }) }
+	trip.trace.WroteHeaders = f.Left
+	return req.WithContext(httptrace.WithClientTrace(ctx, &trip.trace))
 }
 
-func (f *flight) land() {
-	if !f.landed {
-		f.landed = true
-		f.departure.End()
-		f.limiter.gate.Land(&f.call.op)
-	}
+// readmit waits for room for a request that net/http is sending again. A hook
+// cannot refuse a request, so even a fail-fast one waits, though not for long.
+func (t *trip) readmit(ctx context.Context) bool {
+	ctx = WithMaxWait(WithMode(ctx, Wait), time.Minute)
+	_, _, err := t.limiter.admit(ctx, subject{resend: t.call})
+	return err == nil
 }

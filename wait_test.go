@@ -113,11 +113,12 @@ func TestMaxWaitCoversTimeInTheLine(t *testing.T) {
 		for range 6 {
 			r.start(t.Context(), api)
 		}
-		// At 2 s the line learns that nobody can go before 3 s.
+		// Five calls wait, so this one could not go before 6 s.
 		equal(t, "time to refuse", took(func() {
 			err := r.get(httpquota.WithMaxWait(t.Context(), 2500*time.Millisecond), api)
-			wantRefusal(t, err, "api", httpquota.ReasonWaitTooLong, time.Second)
-		}), 2*time.Second)
+			wantRefusal(t, err, "api", httpquota.ReasonWaitTooLong, 6*time.Second)
+		}), 0)
+		equal(t, "wait with just enough patience", took(func() { r.mustGet(t, httpquota.WithMaxWait(t.Context(), 6*time.Second)) }), 6*time.Second)
 	})
 }
 
@@ -245,7 +246,11 @@ func TestDistantReplicaGetsItsShare(t *testing.T) {
 				workers := min(50, tt.least/20)
 				saturate(lasting(t, 20*time.Second), workers, replicas...)
 
-				share := 100 * strings.Count(p.order(), "b") / p.count()
+				near, far := strings.Count(p.order(), "a"), strings.Count(p.order(), "b")
+				if tt.limit.Window() == 0 { // they share the slots' time, which includes a round trip for each call
+					near, far = near*(30+1), far*(30+21)
+				}
+				share := 100 * far / (near + far)
 				t.Logf("%d calls, %d%% from the distant replica", p.count(), share)
 				between(t, "the distant replica's share", share, 40, 60)
 				between(t, "calls", p.count(), tt.least, 3000)

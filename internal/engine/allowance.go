@@ -36,9 +36,3 @@ func (a *Allowance) wait(total int64, now Micros, need int64) Micros {
 	}
 	return max(min(a.From+timeFor(short, Day, a.PerDay), a.Until)-now, 1)
 }
-
-// timeFor returns how long amount takes at n for each period. Products can pass
-// 2^63, so it uses the same doubles as the script.
-func timeFor(amount int64, period Micros, n int64) Micros {
-	return Micros(min(math.Ceil(float64(amount)*float64(period)/float64(n)), float64(Forever)))
-}

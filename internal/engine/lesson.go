@@ -1,4 +1,3 @@
-// Package engine says what a decision is, with no I/O.
 package engine
 
 // A Lesson is what a replica has learned from the provider, in the form that a
@@ -30,9 +29,79 @@ type Lesson struct {
 	Learned int64  // the pace that Status shows while Pace binds, for each day; or zero
 	Ends    Micros // when the bucket may forget the lesson
 
+	// InCalls says that the allowances count calls, and not their cost.
+	InCalls bool
+
 	// Notes are the learner's own: printable ASCII without ';'.
 	Notes string
 }
 
 // StartGap is how long a rule that knows nothing waits for a reply before it sends another call.
 const StartGap = 5 * Second
+
+// total returns the bucket's total in the lesson's unit.
+func (l *Lesson) total(t *tally) int64 {
+	if l.InCalls {
+		return t.calls
+	}
+	return t.cost
+}
+
+// amount is what the lesson counts for that many calls of that total cost.
+func (l *Lesson) amount(calls, cost int64) int64 {
+	if l.InCalls {
+		return calls
+	}
+	return cost
+}
+
+// advance brings both allowances up to date.
+func (l *Lesson) advance(t *tally, now Micros) {
+	if max(l.Count.Until, l.Resets) > now {
+		l.Count.rise(l.total(t), now)
+	}
+	if l.Pace.Until > now {
+		l.Pace.rise(l.total(t), now)
+	}
+}
+
+// start gives a bucket that knows nothing its first pace.
+func (b *Bucket) start(cost int64) {
+	if b.tally.epoch == 0 {
+		b.tally = tally{epoch: b.now, at: b.now}
+	}
+	l, until := &b.lesson, b.now+TallyTerm
+	l.Pace = Allowance{Ceiling: l.total(&b.tally) + 1, From: b.now, PerDay: l.amount(1, cost) * int64(Day/StartGap), Burst: 1, Until: until}
+	l.Unsure, l.Learned, l.Ends = until, 0, max(l.Ends, until)
+}
+
+// Teach replaces a bucket's lesson, unless another replica has done so since
+// this one read it. Its result is a *Taught.
+type Teach struct {
+	Charge  Charge
+	Epoch   Micros // of the total that the lesson speaks of
+	Version int64  // of the lesson that it follows
+	Lesson  Lesson
+}
+
+// Taught is the result of a Teach.
+type Taught struct {
+	Stored bool
+	Known  // as the bucket now stands
+}
+
+func (op *Teach) apply(s *Session) Result {
+	b := s.open(&op.Charge)
+	stored := b.tally.epoch == op.Epoch && b.version == op.Version
+	if stored {
+		next := op.Lesson
+		if standing := &b.lesson; next.KeepRoom && standing.Pace.Until > b.now && standing.InCalls == next.InCalls {
+			next.Pace.Ceiling, next.Pace.From = standing.Pace.Ceiling, standing.Pace.From
+		}
+		next.Pace.Ceiling = max(next.Pace.Ceiling, next.total(&b.tally)-next.MostDebt)
+		next.Ends = max(next.Ends, b.now+1)
+		b.lesson, b.version = next, b.version+1
+		b.lesson.advance(&b.tally, b.now)
+	}
+	return &Taught{Stored: stored, Known: b.known()}
+}

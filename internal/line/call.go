@@ -1,34 +1,54 @@
 package line
 
 import (
+	"crypto/subtle"
 	"math"
+	"slices"
 	"time"
 
-	"github.com/httpquota/httpquota/internal/store"
+	"github.com/httpquota/httpquota/internal/engine"
 )
 
 // Endless is the patience of a call that may wait for ever.
 const Endless = time.Duration(math.MaxInt64)
 
-// A Call is what the line needs to know of a call that has been stopped.
+// A Call is what the lines need to know of a call.
 type Call struct {
-	Charges []store.Charge
-	// Patience is, for each charge, how long after Start the call may still be
-	// waiting when that bucket is in its way. Zero is fail-fast.
-	Patience []time.Duration
+	Charges []engine.Charge
+	Terms   []Terms // one for each charge
+
 	Start    time.Time
 	Priority int32
-	Arrival  uint64
+	Weight   int64  // its share of the turns; at least 1
+	Arrival  uint64 // its place among the calls of its priority and group
 	Version  uint64 // of the rules that Charges came from
 }
+
+// Terms say how a call waits for one bucket.
+type Terms struct {
+	// Patience is how long after Start the call may still be waiting when the
+	// bucket is in its way. Zero is fail-fast.
+	Patience time.Duration
+
+	// Group names those with whom the call shares a turn: see Rule.FairBy.
+	Group string
+}
+
+// Bounded reports whether there is an end to the call's patience.
+func (t Terms) Bounded() bool { return t.Patience != Endless }
 
 // A Block is what stops a call.
 type Block struct {
 	Charge int // the index of the bucket to wait for, or to name in a refusal
-	Cause  store.Cause
+	Cause  engine.Cause
 	Limit  uint8
-	Wait   time.Duration // until all that is in the way has room, at the soonest
 	Fate   Fate
+
+	Fallback bool // an outage policy decided
+
+	Due   time.Duration // until all that is in the way has room for this call, at the soonest
+	Next  time.Duration // until it has room for any call
+	Guess time.Duration // until a learned pace would let it go
 }
 
 // A Fate is what becomes of a call that is stopped.
@@ -43,47 +63,41 @@ const (
 )
 
 // Judge weighs what is in a call's way. If nothing is, the Block's Cause is None.
-func (c *Call) Judge(standings []store.Standing) Block {
+func (c *Call) Judge(obstacles []engine.Obstacle) (b Block) {
 	worst, worstFailFast, patience := -1, -1, Endless
-	for i, s := range standings {
-		if s.Cause == store.None || c.Charges[i].Rule.Shadow {
+	for i := range obstacles {
+		o := &obstacles[i]
+		if o.Cause == engine.None || c.Charges[i].Rule.Shadow {
 			continue
 		}
-		patience = min(patience, c.Patience[i])
-		if worst < 0 || c.outlasts(standings, i, worst) {
+		b.Due, b.Next, b.Guess = max(b.Due, o.Due.Duration()), max(b.Next, o.Wait.Duration()), max(b.Guess, o.Retry.Duration())
+		patience = min(patience, c.Terms[i].Patience)
+		if worst < 0 || c.outlasts(obstacles, i, worst) {
 			worst = i
 		}
-		if c.Patience[i] == 0 && (worstFailFast < 0 || c.outlasts(standings, i, worstFailFast)) {
+		if c.Terms[i].Patience == 0 && (worstFailFast < 0 || c.outlasts(obstacles, i, worstFailFast)) {
 			worstFailFast = i
 		}
 	}
 	if worst < 0 {
-		return Block{}
+		return b
 	}
-	b := Block{Charge: worst, Wait: certainWait(standings[worst])}
-	if worstFailFast >= 0 {
+	if b.Charge = worst; worstFailFast >= 0 {
 		b.Charge, b.Fate = worstFailFast, FailsFast
-	} else if left := patience - time.Since(c.Start); left <= 0 || b.Wait > left {
+	} else if left := patience - time.Since(c.Start); left <= 0 || b.Due > left {
 		b.Fate = RunsOutOfTime
 	}
-	b.Cause, b.Limit = standings[b.Charge].Cause, standings[b.Charge].Limit
+	b.Cause, b.Limit = obstacles[b.Charge].Cause, obstacles[b.Charge].Limit
 	return b
 }
 
 // outlasts reports whether bucket i is the better one to wait for. On a tie
 // that is a tenant's own bucket, where the call holds up nobody else.
-func (c *Call) outlasts(standings []store.Standing, i, j int) bool {
-	if a, b := certainWait(standings[i]), certainWait(standings[j]); a != b {
+func (c *Call) outlasts(obstacles []engine.Obstacle, i, j int) bool {
+	if a, b := max(obstacles[i].Due, obstacles[i].Retry), max(obstacles[j].Due, obstacles[j].Retry); a != b {
 		return a > b
 	}
-	return c.Charges[j].Rule.Whole == store.ID{}
-}
-
-func certainWait(s store.Standing) time.Duration {
-	if s.Cause.Certain() {
-		return s.Wait.Duration()
-	}
-	return 0
+	return c.Charges[j].Rule.Whole == engine.ID{}
 }
 
 func (c *Call) before(other *Call) bool {
@@ -91,4 +105,37 @@ func (c *Call) before(other *Call) bool {
 		return c.Priority > other.Priority
 	}
 	return c.Arrival < other.Arrival
+}
+
+// alike reports whether the store would give two calls the same answer.
+func (c *Call) alike(other *Call) bool {
+	return c.Priority == other.Priority && slices.Equal(c.Charges, other.Charges)
+}
+
+func (c *Call) indexOf(id engine.ID) int {
+	return slices.IndexFunc(c.Charges, func(charge engine.Charge) bool { return charge.ID == id })
+}
+
+// jointKey names the line of the calls that wait for all of those buckets at once.
+func jointKey(charges []engine.Charge) key {
+	k := key{joint: true}
+	for i := range charges {
+		if c := &charges[i]; c.Queues() {
+			subtle.XORBytes(k.id[:], k.id[:], c.ID[:])
+		}
+	}
+	return k
+}
+
+// mayWaitJointly reports whether the call can stand in a joint line.
+func (c *Call) mayWaitJointly() bool {
+	buckets := 0
+	for i := range c.Charges {
+		if c.Charges[i].Queues() {
+			if buckets++; c.Terms[i].Patience == 0 {
+				return false
+			}
+		}
+	}
+	return buckets > 1
 }

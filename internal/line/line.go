@@ -1,91 +1,143 @@
 package line
 
 import (
-	"slices"
+	"container/heap"
 	"time"
 
-	"github.com/httpquota/httpquota/internal/store"
+	"github.com/httpquota/httpquota/internal/engine"
 )
 
-// A line is the waiters on one bucket, and what it last heard about that bucket.
+// A line is the waiters on one bucket, or on the same few, and what it last heard from the store.
 type line struct {
-	id         store.ID
-	turns      queue
-	deadlines  queue
-	priorities map[int32]int // how many waiters have each
+	key       key
+	places    []place
+	queue     queue
+	deadlines heapOf[*Waiter]
 
-	wake   chan struct{}
-	askAt  time.Time
-	polls  bool          // it is counted in Lines.polling
-	reach  int           // how many waiters to ask for at once
-	ticket *store.Charge // what the store's ticket, if there is one, was asked with
-	moved  time.Time     // when a waiter was last admitted
+	timer   *time.Timer
+	tickAt  time.Time // zero if the timer is not set
+	askAt   time.Time // zero to ask at once
+	asking  bool
+	reach   int       // how many waiters to ask for at once
+	counted int64     // the front that the store knows of
+	stalled bool      // its first waiter has yet to catch up with a change of rules
+	owes    bool      // it is to tell the store of a freed slot
+	emptied time.Time // when its last waiter left
 
-	// What holds the head of the line, if known.
-	rule    *store.Rule
-	cause   store.Cause
+	// What holds a call like the first, if that is known.
+	asked   *Call
+	cause   engine.Cause
 	limit   uint8
 	readyAt time.Time
+	rivals  engine.Rivals
+
+	stretch int // how often a joint line has doubled its horizons since a call last went
 
 	outage      error
 	outageSince time.Time
 }
 
-func newLine(id store.ID) *line {
-	return &line{
-		id:         id,
-		deadlines:  queue{ordering: byDeadline},
-		priorities: make(map[int32]int),
-		wake:       make(chan struct{}, 1),
-		reach:      leastReach,
+func newLine(k key, w *Waiter) *line {
+	ln, now := &line{key: k, reach: leastReach}, time.Now()
+	for _, c := range w.Charges {
+		if c.ID == k.id || k.joint && c.Queues() {
+			ln.places = append(ln.places, place{charge: c, moved: now})
+		}
 	}
+	return ln
 }
 
-func (ln *line) add(w *Waiter) {
-	ln.turns.add(w)
-	ln.deadlines.add(w)
-	ln.priorities[w.Priority]++
-	if ln.turns.first() == w {
-		ln.forget()
-		ln.nudge()
-	} else if ln.deadlines.first() == w {
-		signal(ln.wake)
-	}
-}
-
-func (ln *line) remove(w *Waiter) {
-	wasFirst := ln.turns.first() == w
-	ln.turns.remove(w)
-	ln.deadlines.remove(w)
-	if ln.priorities[w.Priority]--; ln.priorities[w.Priority] == 0 {
-		delete(ln.priorities, w.Priority)
-	}
-	if wasFirst && (ln.turns.Len() == 0 || !alike(w, ln.turns.first())) {
-		ln.forget()
-		ln.nudge()
-	}
-}
-
-// alike reports whether the store would give two waiters the same answer.
-func alike(a, b *Waiter) bool {
-	return a.Priority == b.Priority && slices.Equal(a.Charges, b.Charges)
-}
-
-func (ln *line) nudge() {
-	ln.askAt = time.Time{}
-	signal(ln.wake)
-}
-
-func (ln *line) forget() { ln.rule, ln.readyAt = nil, time.Time{} }
-
-// standing is the bucket as it looks from behind the head, to a call under rule.
-func (ln *line) standing(rule *store.Rule, now time.Time) store.Standing {
+// add puts a waiter in the line, for its i'th bucket.
+func (ln *line) add(w *Waiter, i int) {
+	w.line, w.charge, w.deadline = ln, i, w.Start.Add(w.Terms[i].Patience)
+	ln.queue.add(w)
+	heap.Push(&ln.deadlines, w)
 	switch {
-	case ln.rule != rule:
-	case ln.readyAt.After(now):
-		return store.Standing{Cause: ln.cause, Limit: ln.limit, Wait: store.Ceil(ln.readyAt.Sub(now))}
-	case !ln.cause.Certain():
-		return store.Standing{Cause: ln.cause}
+	case ln.queue.first() == w && !ln.knows(&w.Call):
+		ln.nudge()
+	case ln.rivals.Lines+ln.rivals.Above == 0 && ln.queue.length == 1 && ln.readyAt.After(time.Now()):
+		// It is alone on the bucket and knows when to ask, so it needs no number.
+	case ln.queue.length == 1, ln.queue.classes[ln.queue.first().Priority].calls > 2*ln.counted+1:
+		ln.askAt = time.Time{} // other replicas keep room only for the calls that they know of
 	}
-	return store.Standing{Cause: store.Turn}
+}
+
+func (ln *line) remove(w *Waiter, admitted bool) {
+	wasFirst := ln.queue.first() == w
+	ln.queue.remove(w, admitted)
+	heap.Remove(&ln.deadlines, w.index)
+	w.line = nil
+	if head := ln.queue.first(); head == nil {
+		ln.emptied = time.Now()
+	} else if wasFirst && !admitted && !ln.knows(&head.Call) {
+		ln.nudge()
+	}
+}
+
+// knows reports whether the store's last answer holds for c.
+func (ln *line) knows(c *Call) bool { return ln.asked != nil && ln.asked.alike(c) }
+
+// nudge makes the line forget the last answer, and ask again.
+func (ln *line) nudge() {
+	ln.askAt, ln.asked, ln.readyAt = time.Time{}, nil, time.Time{}
+}
+
+// obstacle is the bucket as it looks from behind the first waiter.
+func (ln *line) obstacle(c *engine.Charge, now time.Time) engine.Obstacle {
+	o := engine.Obstacle{Cause: engine.Turn}
+	if ln.asked == nil {
+		return o
+	}
+	if i := ln.asked.indexOf(c.ID); i < 0 || ln.asked.Charges[i].Rule != c.Rule {
+		return o
+	}
+	o.Due = engine.Ceil(max(ln.readyAt.Sub(now), 0))
+	if o.Wait = o.Due; o.Due > 0 || ln.cause != engine.None && !ln.cause.Certain() {
+		o.Cause, o.Limit = ln.cause, ln.limit
+	}
+	return o
+}
+
+// backlog returns how long after the first waiter a newcomer can go, at the
+// soonest, given the calls that would go before it here and on other replicas.
+func (ln *line) backlog(c *Call, i int) (longest engine.Micros) {
+	calls, cost := ln.queue.ahead(c, i)
+	if r := &ln.rivals; r.Longest > 0 && ln.asked != nil && ln.asked.Priority == c.Priority {
+		// The first call of each is in the first waiter's own wait.
+		theirs := (r.Front - r.Lines) * min(calls, r.Longest) / r.Longest
+		calls, cost = calls+theirs, cost+theirs*r.Cost
+	}
+	charge, first := &c.Charges[i], ln.queue.first().cost()
+	for j := range charge.Rule.Limits {
+		limit := &charge.Rule.Limits[j]
+		holding := ln.asked != nil && ln.cause == engine.Spent && int(ln.limit) == j
+		before, own := limit.Amount(calls, cost), limit.Amount(1, charge.Cost)
+		longest = max(longest, drain(limit, holding, before, own, limit.Amount(1, first)))
+	}
+	return longest
+}
+
+// drain returns the least time in which a limit lets an amount go, and then a
+// call's own. holding says that the limit has room for just the first call at the start.
+func drain(limit *engine.Limit, holding bool, before, own, first int64) engine.Micros {
+	laps := float64((before + own - 1) / limit.N)
+	var least float64
+	switch limit.Kind {
+	case engine.TokenBucket:
+		atHand := limit.N
+		if holding {
+			atHand = first
+		}
+		least = float64(before+own-atHand) * float64(limit.Window) / float64(limit.Refill)
+	case engine.Fixed, engine.Calendar:
+		if !holding { // the first window may be about to end
+			laps--
+		}
+		least = laps * float64(limit.Window)
+	default:
+		if least = laps * float64(limit.Span()); limit.Even {
+			least = max(least, float64(before)*float64(limit.Span())/float64(limit.N)-float64(limit.Early()))
+		}
+	}
+	return engine.Micros(min(max(least, 0), float64(engine.Forever)))
 }

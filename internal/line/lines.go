@@ -1,89 +1,82 @@
 // Package line queues the calls of one replica that wait for room.
 //
-// Each bucket that is in somebody's way has a line, ordered by priority and
-// then arrival. A call stands in one line only, that of the bucket that will
-// hold it longest, and moves when another bucket takes over. So a call held by
-// its tenant's limit is not in the way of other tenants.
+// Each bucket that is in somebody's way has a line. A call stands in one line
+// only, that of the bucket that will hold it longest, and moves when another
+// bucket takes over. So a call held by its tenant's limit is not in the way of
+// other tenants. A call that goes to and fro between lines ends up in a joint
+// line, which waits for its turn on all of the call's buckets at once.
 //
-// One goroutine for each line asks the store for those at its front, and
-// sleeps for as long as it is told. Nothing is booked ahead.
+// A line asks the store for the calls at its front, and sleeps for as long as it
+// is told. It holds a number in the bucket, which gives it its turn among the
+// lines of other replicas. No quota is booked ahead.
 package line
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/httpquota/httpquota/internal/gate"
+	"github.com/httpquota/httpquota/internal/engine"
+	"github.com/httpquota/httpquota/internal/flight"
+	"github.com/httpquota/httpquota/internal/outage"
 	"github.com/httpquota/httpquota/internal/store"
 )
 
 // Lines are all the lines of a replica. They are safe for concurrent use.
 type Lines struct {
-	gate    *gate.Gate
-	waiters atomic.Int64 // written under mu
-	serving sync.WaitGroup
+	guard   *outage.Guard
+	keeper  *flight.Keeper
+	timeout func() time.Duration // of the store
+	count   atomic.Int64         // len(lines), to be read without the lock
+	asking  sync.WaitGroup
 
 	mu      sync.Mutex // guards everything in the package that changes
-	lines   map[store.ID]*line
-	polling int // lines that cannot be told how long to wait
+	lines   map[key]*line
+	waiters int
 	version uint64
 	closed  bool
 }
 
-// New returns Lines that ask g.
-func New(g *gate.Gate) *Lines { return &Lines{gate: g, lines: make(map[store.ID]*line)} }
-
-// A Waiter is a call's place in a line.
-type Waiter struct {
-	Call
-	lines *Lines
-	wake  chan struct{}
-
-	line     *line // nil once it has left
-	charge   int   // the index of line's bucket
-	hadTurn  bool  // see store.Op.HadTurn
-	deadline time.Time
-	place    [2]int // its index in the line's queues
-	outcome  Outcome
+// A key names a line: by its bucket or, for a joint line, by a mix of its buckets.
+type key struct {
+	id    engine.ID
+	joint bool
 }
 
-// An Outcome ends a wait. It holds one of these.
-type Outcome struct {
-	Admitted *store.Op
-	Refused  Block // if its Fate is not Waits
-	Err      error
-	Outdated bool // the rules have changed; the waiter keeps its place until it is replaced or leaves
+// New returns Lines that ask guard.
+func New(guard *outage.Guard, keeper *flight.Keeper, timeout func() time.Duration) *Lines {
+	return &Lines{guard: guard, keeper: keeper, timeout: timeout, lines: make(map[key]*line)}
 }
 
-// Ahead returns what a newcomer must wait behind, for each of its charges, or
-// nil if no line has a waiter before it. The error is that of such a line's outage.
-func (ls *Lines) Ahead(charges []store.Charge, priority int32) ([]store.Standing, error) {
-	if ls.waiters.Load() == 0 {
-		return nil, nil
-	}
+// Empty reports whether there are no lines. It is quick.
+func (ls *Lines) Empty() bool { return ls.count.Load() == 0 }
+
+// Ahead reports whether a newcomer must go behind others, and if so fills in an
+// obstacle for each of its charges. The error is that of such a line's outage.
+func (ls *Lines) Ahead(c *Call, obstacles []engine.Obstacle) (behind bool, outage error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	return ls.aheadLocked(&Call{Charges: charges, Priority: priority, Arrival: ^uint64(0)}, nil)
-}
-
-func (ls *Lines) aheadLocked(c *Call, except *line) (standings []store.Standing, outage error) {
+	now := time.Now()
 	for i := range c.Charges {
-		ln := ls.lines[c.Charges[i].ID]
-		if ln == nil || ln == except || ln.turns.Len() == 0 || !ln.turns.first().before(c) || !c.Charges[i].Queues() {
+		obstacles[i] = engine.Obstacle{}
+		ln := ls.lines[key{id: c.Charges[i].ID}]
+		if ln == nil || !c.Charges[i].Queues() {
 			continue
 		}
-		if standings == nil {
-			standings = make([]store.Standing, len(c.Charges))
-		}
-		standings[i] = ln.standing(c.Charges[i].Rule, time.Now())
-		if ln.outage != nil {
-			outage = ln.outage
+		if head := ln.queue.first(); head != nil && head.Priority >= c.Priority {
+			obstacles[i], behind = ln.obstacle(&c.Charges[i], now), true
+			if c.Terms[i].Bounded() {
+				obstacles[i].Due += ln.backlog(c, i)
+			}
+			if ln.outage != nil {
+				outage = ln.outage
+			}
+		} else if head == nil && len(c.Charges) == 1 && c.Terms[i].Patience > 0 && ln.knows(c) && ln.readyAt.After(now) {
+			obstacles[i], behind = ln.obstacle(&c.Charges[i], now), true // the line has just asked for such a call
 		}
 	}
-	return standings, outage
+	return behind, outage
 }
 
 // Join puts a call in the line of its i'th bucket. It returns nil if the
@@ -91,86 +84,67 @@ func (ls *Lines) aheadLocked(c *Call, except *line) (standings []store.Standing,
 func (ls *Lines) Join(c Call, i, limit int) *Waiter {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if ls.waiters.Load() >= int64(limit) {
+	if ls.waiters >= limit {
 		return nil
 	}
-	return ls.joinLocked(c, i)
-}
-
-func (ls *Lines) joinLocked(c Call, i int) *Waiter {
 	w := &Waiter{Call: c, lines: ls, wake: make(chan struct{}, 1)}
 	if ls.closed {
 		w.finish(Outcome{Err: store.ErrClosed})
 		return w
 	}
-	ls.enterLocked(w, i)
+	ls.scheduleLocked(ls.enterLocked(w, i))
 	if c.Version < ls.version {
-		signal(w.wake)
+		w.signal()
 	}
 	return w
 }
 
-// Replace gives an outdated waiter's place to the same call under the new
-// rules. It returns nil, and changes nothing, if the call no longer belongs in
-// that line.
-func (w *Waiter) Replace(c Call) *Waiter {
-	ls := w.lines
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	i := slices.IndexFunc(c.Charges, func(c store.Charge) bool { return w.line != nil && c.ID == w.line.id })
-	if i < 0 || c.Charges[i].Rule.Shadow || c.Patience[i] == 0 {
-		return nil
-	}
-	ls.exitLocked(w)
-	return ls.joinLocked(c, i)
+// Nudge makes a bucket's line ask again, after a change to the bucket.
+func (ls *Lines) Nudge(id engine.ID) {
+	ls.nudgeIf(id, func(*line) bool { return true })
 }
 
-// Wait blocks until the waiter has an outcome or ctx ends.
-func (w *Waiter) Wait(ctx context.Context) Outcome {
-	select {
-	case <-w.wake:
-	case <-ctx.Done():
-	}
-	ls := w.lines
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	switch {
-	case w.line == nil:
-		out := w.outcome
-		w.outcome = Outcome{}
-		return out
-	case ctx.Err() == nil:
-		return Outcome{Outdated: true}
-	case w.line.outage != nil:
-		return Outcome{Err: w.line.outage}
-	}
-	return Outcome{Err: ctx.Err()}
+// Reconsider is Nudge for a change to what the provider allows, which is no news
+// to a line that a declared limit holds.
+func (ls *Lines) Reconsider(id engine.ID) {
+	ls.nudgeIf(id, func(ln *line) bool { return ln.cause != engine.Spent && ln.cause != engine.Busy })
 }
 
-// Leave gives up the waiter's place, and an admission that Wait has not returned.
-func (w *Waiter) Leave() {
-	ls := w.lines
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if w.line != nil {
-		ls.exitLocked(w)
-	} else if w.outcome.Admitted != nil {
-		ls.gate.GiveBack(w.outcome.Admitted)
-	}
-	w.outcome = Outcome{}
-}
-
-// Nudge makes the lines of those buckets ask again, after a change to them.
-func (ls *Lines) Nudge(charges ...store.Charge) {
-	if ls.waiters.Load() == 0 {
+func (ls *Lines) nudgeIf(id engine.ID, cares func(*line) bool) {
+	if ls.Empty() {
 		return
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	for _, c := range charges {
-		if ln := ls.lines[c.ID]; ln != nil {
+	if ln := ls.lines[key{id: id}]; ln != nil && cares(ln) {
+		ln.nudge()
+		ls.scheduleLocked(ln)
+	}
+}
+
+// Freed tells the store of the slots that a call with those charges has freed.
+// A line that waits for one does so as it asks for the next, which saves a round
+// trip, and lets it keep the slot for the rest of its turn.
+func (ls *Lines) Freed(charges, freed []engine.Charge) {
+	if !ls.Empty() {
+		ls.mu.Lock()
+		freed = slices.DeleteFunc(freed, func(c engine.Charge) bool {
+			ln := ls.lines[key{id: c.ID}]
+			if ln == nil || ln.queue.length == 0 {
+				ln = ls.lines[jointKey(charges)]
+			}
+			if ln == nil || ln.queue.length == 0 {
+				return false
+			}
+			ln.owes = true
 			ln.nudge()
-		}
+			ls.scheduleLocked(ln)
+			return true
+		})
+		ls.mu.Unlock()
+	}
+	if len(freed) > 0 {
+		ls.keeper.Announce(freed...)
 	}
 }
 
@@ -180,62 +154,67 @@ func (ls *Lines) Outdate(version uint64) {
 	defer ls.mu.Unlock()
 	ls.version = version
 	for _, ln := range ls.lines {
-		ln.forget()
-		ln.nudge()
-		for _, w := range ln.turns.waiters {
-			if w.Version < version {
-				signal(w.wake)
-			}
+		for w := range ln.queue.all() {
+			w.signal()
 		}
 	}
 }
 
 // Close ends every wait with store.ErrClosed. It returns a function that waits
-// for the lines' goroutines, which may be asking the gate until that is closed.
+// for the lines that are asking the store, which they do until that is closed.
 func (ls *Lines) Close() (wait func()) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.closed = true
 	for _, ln := range ls.lines {
-		for _, w := range slices.Clone(ln.turns.waiters) {
+		for _, w := range slices.Clone(ln.deadlines) {
 			ls.finishLocked(w, Outcome{Err: store.ErrClosed})
 		}
-		ls.retireLocked(ln)
+		ls.leaveLocked(ln)
+		ls.dropLocked(ln)
 	}
-	return ls.serving.Wait
+	return ls.asking.Wait
 }
 
-func (ls *Lines) enterLocked(w *Waiter, i int) {
-	ln := ls.lines[w.Charges[i].ID]
+// enterLocked puts a waiter in the line of its i'th bucket, or in a joint line,
+// and returns that line.
+func (ls *Lines) enterLocked(w *Waiter, i int) *line {
+	k := key{id: w.Charges[i].ID}
+	if w.mayWaitJointly() {
+		if joint := jointKey(w.Charges); w.bounces >= mostBounces || ls.lines[joint] != nil {
+			k = joint
+		}
+	}
+	ln := ls.lines[k]
 	if ln == nil {
-		ln = newLine(w.Charges[i].ID)
-		ls.lines[ln.id] = ln
-		ls.serving.Go(func() { ls.serve(ln) })
+		ln = newLine(k, w)
+		ls.lines[k] = ln
+		ls.count.Add(1)
 	}
-	w.line, w.charge, w.deadline = ln, i, w.Start.Add(w.Patience[i])
-	ln.add(w)
-	ls.waiters.Add(1)
+	ln.add(w, i)
+	ls.waiters++
+	return ln
 }
 
-func (ls *Lines) exitLocked(w *Waiter) {
-	w.line.remove(w)
-	w.line = nil
-	ls.waiters.Add(-1)
+func (ls *Lines) exitLocked(w *Waiter, admitted bool) {
+	w.line.remove(w, admitted)
+	ls.waiters--
 }
 
 func (ls *Lines) finishLocked(w *Waiter, out Outcome) {
-	ls.exitLocked(w)
+	ls.exitLocked(w, out.Grant.Decision != nil)
 	w.finish(out)
 }
 
 func (w *Waiter) finish(out Outcome) {
-	w.outcome = out
-	signal(w.wake)
+	w.outcome = &out
+	w.signal()
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+func (ls *Lines) dropLocked(ln *line) {
+	delete(ls.lines, ln.key)
+	ls.count.Add(-1)
+	if ln.timer != nil {
+		ln.timer.Stop()
 	}
 }

@@ -1,62 +1,209 @@
 package line
 
-import "container/heap"
-
-// An ordering is one of the two ways in which a line sorts its waiters.
-type ordering uint8
-
-const (
-	byTurn ordering = iota
-	byDeadline
+import (
+	"container/heap"
+	"iter"
 )
 
-// A queue is a heap of waiters, any of which can be removed.
+// A queue orders a line's waiters: by priority, then fairly between groups, and
+// within a group by arrival.
+//
+// Each priority has a clock that runs in cost for each unit of weight. A group's
+// next call is due on that clock when its last was, plus its own cost divided by
+// its weight. A group starts from the present time, and is forgotten when it has
+// no waiters.
 type queue struct {
-	ordering ordering
-	waiters  []*Waiter
+	groups  heapOf[*group]
+	byName  map[groupName]*group
+	classes map[int32]*class
+	length  int
 }
 
-func (q *queue) first() *Waiter   { return q.waiters[0] }
-func (q *queue) add(w *Waiter)    { heap.Push(q, w) }
-func (q *queue) remove(w *Waiter) { heap.Remove(q, w.place[q.ordering]) }
+type groupName struct {
+	priority int32
+	name     string
+}
 
-// front returns the first n waiters, in order.
-func (q *queue) front(n int) []*Waiter {
-	front := make([]*Waiter, min(n, q.Len()))
-	for i := range front {
-		front[i] = heap.Pop(q).(*Waiter)
+// A class is the waiters of one priority.
+type class struct {
+	clock float64
+	calls int64
+	cost  int64
+}
+
+type group struct {
+	groupName
+	first, last *Waiter
+	calls, cost int64
+	served      float64 // when its last call was due
+	index       int
+}
+
+// A cursor is a place in a group.
+type cursor struct {
+	w      *Waiter
+	served float64
+}
+
+func (c cursor) due() float64 { return c.served + float64(max(c.w.cost(), 1))/float64(c.w.Weight) }
+
+func (c cursor) precedes(other cursor) bool {
+	if a, b := c.due(), other.due(); c.w.Priority == other.w.Priority && a != b {
+		return a < b
 	}
-	for _, w := range front {
-		q.add(w)
+	return c.w.before(&other.w.Call)
+}
+
+func (cursor) setIndex(int) {}
+
+func (g *group) cursor() cursor             { return cursor{g.first, g.served} }
+func (g *group) precedes(other *group) bool { return g.cursor().precedes(other.cursor()) }
+func (g *group) setIndex(i int)             { g.index = i }
+
+// first returns the waiter whose turn is next, or nil.
+func (q *queue) first() *Waiter {
+	if q.length == 0 {
+		return nil
+	}
+	return q.groups[0].first
+}
+
+func (q *queue) add(w *Waiter) {
+	if q.byName == nil {
+		q.byName, q.classes = make(map[groupName]*group), make(map[int32]*class)
+	}
+	c, name := q.classes[w.Priority], groupName{w.Priority, w.Terms[w.charge].Group}
+	if c == nil {
+		c = new(class)
+		q.classes[w.Priority] = c
+	}
+	g, known := q.byName[name]
+	if !known {
+		g = &group{groupName: name, served: c.clock}
+		q.byName[name] = g
+	}
+	g.insert(w)
+	q.count(w, 1)
+	if known {
+		heap.Fix(&q.groups, g.index)
+	} else {
+		heap.Push(&q.groups, g)
+	}
+}
+
+// insert searches from both ends: a newcomer belongs near the back, and a
+// waiter from another line near the front.
+func (g *group) insert(w *Waiter) {
+	prev, next := g.last, g.first
+	for prev != nil && prev.Arrival > w.Arrival && next.Arrival < w.Arrival {
+		prev, next = prev.prev, next.next
+	}
+	if prev != nil && prev.Arrival > w.Arrival {
+		prev = next.prev
+	} else if prev != nil {
+		next = prev.next
+	}
+	w.group, w.prev, w.next = g, prev, next
+	g.link(prev, w)
+	g.link(w, next)
+}
+
+// link makes b follow a. Nil is the group's end.
+func (g *group) link(a, b *Waiter) {
+	if a != nil {
+		a.next = b
+	} else {
+		g.first = b
+	}
+	if b != nil {
+		b.prev = a
+	} else {
+		g.last = a
+	}
+}
+
+// remove takes a waiter out. Only one that was admitted uses up a turn.
+func (q *queue) remove(w *Waiter, admitted bool) {
+	g := w.group
+	if admitted {
+		c := q.classes[w.Priority]
+		g.served = cursor{w, g.served}.due()
+		c.clock = max(c.clock, g.served)
+	}
+	g.link(w.prev, w.next)
+	q.count(w, -1)
+	w.group, w.prev, w.next = nil, nil, nil
+	if g.calls > 0 {
+		heap.Fix(&q.groups, g.index)
+		return
+	}
+	heap.Remove(&q.groups, g.index)
+	delete(q.byName, g.groupName)
+	if q.classes[w.Priority].calls == 0 {
+		delete(q.classes, w.Priority)
+	}
+}
+
+func (q *queue) count(w *Waiter, n int64) {
+	c, g := q.classes[w.Priority], w.group
+	c.calls, c.cost, g.calls, g.cost = c.calls+n, c.cost+n*w.cost(), g.calls+n, g.cost+n*w.cost()
+	q.length += int(n)
+}
+
+// front returns the first n waiters, in the order in which they would be admitted.
+func (q *queue) front(n int) (front []*Waiter) {
+	var cursors heapOf[cursor]
+	leading := make([]*group, min(n, len(q.groups)))
+	for i := range leading {
+		leading[i] = heap.Pop(&q.groups).(*group)
+		cursors = append(cursors, leading[i].cursor()) // in order, so it is a heap
+	}
+	for _, g := range leading {
+		heap.Push(&q.groups, g)
+	}
+	for len(front) < n && len(cursors) > 0 {
+		c := cursors[0]
+		if front = append(front, c.w); c.w.next == nil {
+			heap.Pop(&cursors)
+			continue
+		}
+		cursors[0] = cursor{c.w.next, c.due()}
+		heap.Fix(&cursors, 0)
 	}
 	return front
 }
 
-func (q *queue) Len() int { return len(q.waiters) }
-
-func (q *queue) Less(i, j int) bool {
-	a, b := q.waiters[i], q.waiters[j]
-	if q.ordering == byDeadline {
-		return a.deadline.Before(b.deadline)
+// ahead returns the waiters, and their cost, that would go before a newcomer for its i'th bucket.
+func (q *queue) ahead(c *Call, i int) (calls, cost int64) {
+	var due float64
+	own := q.byName[groupName{c.Priority, c.Terms[i].Group}]
+	if own != nil {
+		due = own.served + float64(own.cost)/float64(c.Weight)
+	} else if class := q.classes[c.Priority]; class != nil {
+		due = class.clock
 	}
-	return a.before(&b.Call)
+	due += float64(c.Charges[i].Cost) / float64(c.Weight)
+	for _, g := range q.groups {
+		share := 1.0
+		if g.priority < c.Priority {
+			continue
+		} else if g.priority == c.Priority && g != own {
+			share = min(max((due-g.served)*float64(g.first.Weight)/float64(max(g.cost, g.calls)), 0), 1)
+		}
+		calls, cost = calls+int64(share*float64(g.calls)), cost+int64(share*float64(g.cost))
+	}
+	return calls, cost
 }
 
-func (q *queue) Swap(i, j int) {
-	q.waiters[i], q.waiters[j] = q.waiters[j], q.waiters[i]
-	q.waiters[i].place[q.ordering], q.waiters[j].place[q.ordering] = i, j
-}
-
-func (q *queue) Push(x any) {
-	w := x.(*Waiter)
-	w.place[q.ordering] = len(q.waiters)
-	q.waiters = append(q.waiters, w)
-}
-
-func (q *queue) Pop() any {
-	last := len(q.waiters) - 1
-	w := q.waiters[last]
-	q.waiters[last] = nil
-	q.waiters = q.waiters[:last]
-	return w
+// all visits the waiters, roughly from the front. None may be removed meanwhile.
+func (q *queue) all() iter.Seq[*Waiter] {
+	return func(yield func(*Waiter) bool) {
+		for _, g := range q.groups {
+			for w := g.first; w != nil; w = w.next {
+				if !yield(w) {
+					return
+				}
+			}
+		}
+	}
 }

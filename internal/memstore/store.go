@@ -1,24 +1,32 @@
-// Package memstore keeps buckets in the memory of one process. It is also the
-// readable statement of what redisstore's script does.
+// Package memstore keeps buckets in the memory of one process: a map, a lock
+// and expiry around package engine.
 package memstore
 
 import (
 	"context"
-	"slices"
+	"strconv"
 	"sync"
 	"time"
 
+	"github.com/httpquota/httpquota/internal/engine"
 	"github.com/httpquota/httpquota/internal/expiring"
 	"github.com/httpquota/httpquota/internal/store"
 )
 
-type buckets = expiring.Map[store.ID, *bucket]
+type buckets = expiring.Map[engine.ID, *bucket]
+
+type bucket struct {
+	engine.Bucket
+	id     engine.ID
+	rule   string
+	stored bool // it is in the map
+}
 
 // A Store is shared by any number of replicas. The zero value is ready to use.
 type Store struct {
 	mu         sync.Mutex
 	namespaces map[string]*buckets
-	replicas   int64
+	replicas   int
 }
 
 // Open connects a replica.
@@ -32,37 +40,54 @@ func (s *Store) Open(opts store.Options) store.Conn {
 		s.namespaces[opts.Namespace] = new(buckets)
 	}
 	s.replicas++
-	return &conn{buckets: s.namespaces[opts.Namespace], replica: s.replicas, holds: opts.Holds}
+	return newConn(s.namespaces[opts.Namespace], strconv.Itoa(s.replicas), opts.Holds)
 }
 
-// OpenShare returns a private store that enforces each rule's Share.
-func OpenShare(holds *store.Holds) store.Conn {
-	return &conn{buckets: new(buckets), holds: holds, share: true}
+// OpenPrivate returns a store of one replica, which Close empties.
+func OpenPrivate(holds *store.Holds) store.Conn {
+	c := newConn(new(buckets), "", holds)
+	c.private = true
+	return c
 }
 
 type conn struct {
 	buckets *buckets
-	replica int64
 	holds   *store.Holds
-	share   bool
+	private bool
+
+	// These are guarded by the lock of buckets.
+	session engine.Session
+	opened  []*bucket // by the op in hand
 }
 
-func (c *conn) Do(_ context.Context, ops ...*store.Op) error {
-	c.buckets.Lock()
-	defer c.buckets.Unlock()
-	now := time.Now()
-	for _, op := range ops {
-		c.apply(op, now)
+func newConn(b *buckets, replica string, holds *store.Holds) *conn {
+	c := &conn{buckets: b, holds: holds}
+	c.session = engine.Session{Buckets: c, Replica: replica}
+	return c
+}
+
+func (c *conn) Take(_ context.Context, op *engine.Take) (engine.Grant, error) {
+	return engine.Grant{Decision: c.apply(op).(*engine.Decision)}, nil
+}
+
+func (c *conn) Do(_ context.Context, op engine.Op) (engine.Result, error) { return c.apply(op), nil }
+
+func (c *conn) Post(op engine.Op) { c.apply(op) }
+
+func (c *conn) Teach(t store.Teacher) {
+	for more := true; more; {
+		var taught *engine.Taught
+		if op := t.Next(); op != nil {
+			taught = c.apply(op).(*engine.Taught)
+		}
+		more = t.Done(taught, nil)
 	}
-	return nil
 }
 
-func (c *conn) Post(op *store.Op) { _ = c.Do(context.Background(), op) } // Do cannot fail
-
-func (c *conn) Buckets(_ context.Context, rule string) ([]store.ID, error) {
+func (c *conn) Buckets(_ context.Context, rule string) ([]engine.ID, error) {
 	c.buckets.Lock()
 	defer c.buckets.Unlock()
-	var ids []store.ID
+	var ids []engine.ID
 	now := time.Now()
 	for id, b := range c.buckets.All() {
 		if b.rule == rule && b.Expires().After(now) {
@@ -73,62 +98,57 @@ func (c *conn) Buckets(_ context.Context, rule string) ([]store.ID, error) {
 }
 
 func (c *conn) Close() {
-	if c.share {
+	if c.private {
 		c.buckets.Lock()
 		defer c.buckets.Unlock()
 		c.buckets.Clear()
 	}
 }
 
-func (c *conn) apply(op *store.Op, now time.Time) {
-	wall := micros(now.UnixMicro())
-	claims := make([]claim, 0, 4)
-	for i := range op.Charges {
-		claims = append(claims, c.open(&op.Charges[i], wall))
+func (c *conn) apply(op engine.Op) engine.Result {
+	c.buckets.Lock()
+	defer c.buckets.Unlock()
+	now := time.Now()
+	c.session.Wall = engine.Micros(now.UnixMicro())
+	result := c.session.Apply(op)
+	for _, d := range engine.Decisions(result) {
+		d.Sent, d.Stamped = now, now
 	}
-	op.Result = store.Result{Stamped: now, Standings: slices.Grow(op.Standings[:0], len(claims))[:len(claims)]}
-	for i := range claims {
-		op.Standings[i] = store.Standing{At: claims[i].bucket.now}
-	}
-	if op.Verb == store.Take {
-		take(op, claims)
-		c.holds.Admit(op)
-	} else {
-		for i := range claims {
-			claims[i].amend(op, i, now)
+	for _, b := range c.opened {
+		if b.Empty() {
+			c.buckets.Delete(b.id)
+		} else if !b.stored {
+			b.stored = true
+			c.buckets.Put(b.id, b)
 		}
 	}
-	for i := range claims {
-		c.save(&claims[i])
-	}
+	clear(c.opened)
+	c.opened = c.opened[:0]
+	return result
 }
 
-func (c *conn) open(charge *store.Charge, wall micros) claim {
-	cl := claim{Charge: charge, rule: charge.Rule, replica: c.replica, held: c.holds.Count(charge.ID)}
-	if c.share && cl.rule.Share != nil {
-		cl.rule = cl.rule.Share
+// Open implements engine.Buckets, as do the methods below.
+func (c *conn) Open(charge *engine.Charge) *engine.Bucket {
+	for _, b := range c.opened {
+		if b.id == charge.ID {
+			return &b.Bucket
+		}
 	}
 	b, ok := c.buckets.Get(charge.ID)
 	if !ok {
-		b = new(bucket)
+		b = &bucket{id: charge.ID, rule: charge.Rule.Name}
 	}
-	b.advance(wall)
-	b.hold(c.replica, cl.rule, cl.held)
-	b.provider.advance(b.now, b.inFlight())
-	cl.bucket, cl.paused = b, max(b.provider.pausedUntil-b.now, 0)
-	if whole, ok := c.buckets.Get(cl.rule.Whole); ok {
-		whole.advance(wall)
-		cl.paused = max(cl.paused, whole.provider.pausedUntil-whole.now)
-	}
-	return cl
+	c.opened = append(c.opened, b)
+	return &b.Bucket
 }
 
-func (c *conn) save(cl *claim) {
-	switch b := cl.bucket; {
-	case b.idle() <= b.now:
-		c.buckets.Delete(cl.ID)
-	case b.rule == "": // new
-		b.rule = cl.rule.Name
-		c.buckets.Put(cl.ID, b)
+func (c *conn) Find(id engine.ID) *engine.Bucket {
+	if b, ok := c.buckets.Get(id); ok {
+		return &b.Bucket
 	}
+	return nil
 }
+
+func (c *conn) Held(id engine.ID) int64 { return c.holds.Count(id) }
+
+func (c *conn) Admit(d *engine.Decision) { c.holds.Admit(d, d.Granted) }

@@ -1,110 +1,200 @@
 package redisstore
 
 import (
-	"encoding/binary"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/httpquota/httpquota/internal/store"
+	"github.com/httpquota/httpquota/internal/engine"
 )
 
-// A batch is the ops that gather while a script call is out, to go as the next.
-// It is guarded by conn.mu.
+const (
+	// One batch is out at a time, so that a crowd shares each round trip. But when
+	// a round trip takes more than 1/mostLanes of the timeout, another batch goes
+	// beside it, or callers would run out of time behind a Redis that is only far away.
+	mostLanes = 5
+
+	probeGap = 250 * time.Millisecond
+)
+
+// A lane carries one batch at a time.
+//
+// Each batch has a sequence number, and the script keeps its reply to the lane's
+// last. So the client may resend a batch as it likes, and when a script call
+// fails a probe can find out whether the batch was applied. Nothing else is sent
+// until it has, so the probe is also the test of Redis's health.
+type lane struct {
+	encoder
+	seq int64
+}
+
+// A batch is some jobs on their way to the script and back.
 type batch struct {
-	entries  []entry
-	groups   []group
-	weight   int
-	overflow bool // it was begun because the one before was full
+	*lane
+	jobs  []*job
+	slots bool // some job's is set
 
-	// Callers wait for done, then read err. The timer bounds their wait.
-	done     chan struct{}
-	err      error
-	released bool
-	timer    *time.Timer
-	deadline time.Time
+	first    time.Time // when it was sent with its ops
+	started  time.Time // when its present script call was
+	deadline time.Time // of that call
+	alone    bool      // no other batch was out when it was made
+	watch *watch // on its present script call
+	inDoubt  bool      // its script call failed
+	bounced  bool      // it came back once, for calendar resets at the right time
 }
 
-// An entry is one caller's op.
-type entry struct {
-	op    *store.Op
-	group int32
-	first int32 // the place of its calls among the group's, or -1 if it was not sent
-
-	awaited bool // its caller is there to take the result
-	needed  bool // it is to be sent even so
+// answersFor reports whether a job's deadline is left to the watch on b's script call.
+func (b *batch) answersFor(j *job) bool {
+	return b.alone && !b.inDoubt && !j.deadline.Before(b.deadline) && slices.Contains(b.jobs, j)
 }
 
-// A group is one op as the script sees it: an entry, or many Takes that are alike.
-type group struct {
-	op    *store.Op
-	calls int32
-	sent  bool
+// overdue reports whether the watch on b's script call is about to fail it.
+func (b *batch) overdue(now time.Time) bool { return !b.deadline.After(now) && !b.watch.alive.Load() }
+
+// start begins a script call.
+func (b *batch) start(now time.Time, timeout time.Duration) {
+	b.started, b.deadline, b.watch = now, now.Add(timeout), &watch{after: now.Add(timeout / 10)}
 }
 
-// folds finds the group that a Take can join in the batch still gathering.
-type folds map[uint64]int32
-
-func (b *batch) add(op *store.Op, awaited bool, folds folds) {
-	e := entry{op: op, group: int32(len(b.groups)), awaited: awaited, needed: !awaited || op.Verb.Durable()}
-	if op.Verb == store.Take && op.Line == 0 && op.Calls > 0 {
-		key := foldKey(op)
-		if g, ok := folds[key]; ok && alike(b.groups[g].op, op) {
-			e.group = g
-			b.entries = append(b.entries, e)
-			return
-		}
-		folds[key] = e.group
+func (b *batch) release(err error) {
+	for _, j := range b.jobs {
+		j.release(nil, err)
 	}
-	b.entries = append(b.entries, e)
-	b.groups = append(b.groups, group{op: op})
-	b.weight += op.Weight()
 }
 
-func foldKey(op *store.Op) uint64 {
-	key := uint64(op.Priority)
-	for i := range op.Charges {
-		key = key*31 + binary.LittleEndian.Uint64(op.Charges[i].ID[:]) + uint64(op.Charges[i].Cost)
+// dueLocked returns when the next script call may start, if there is one to make.
+func (c *conn) dueLocked() (at time.Time, ok bool) {
+	switch {
+	case len(c.doubts) > 0:
+		return c.probeAt, !c.closed && len(c.out) == 0
+	case c.queue.length == 0 || len(c.out) >= mostLanes:
+		return at, false
+	case len(c.out) > 0:
+		last := c.out[len(c.out)-1]
+		return last.started.Add(c.opts.Timeout() / mostLanes), !last.inDoubt
 	}
-	return key
+	return at, true
 }
 
-func alike(a, b *store.Op) bool {
-	return a.Priority == b.Priority && slices.Equal(a.Charges, b.Charges)
-}
-
-// seal settles what is to be sent, and returns the groups in the order to apply them.
-func (b *batch) seal() []int32 {
-	for i := range b.entries {
-		e := &b.entries[i]
-		e.first = -1
-		if g := &b.groups[e.group]; e.awaited || e.needed {
-			e.first, g.sent = g.calls, true
-			g.calls += e.op.Calls
-		}
+// dispatchLocked gives any work that is due to a worker.
+func (c *conn) dispatchLocked() {
+	switch at, ok := c.dueLocked(); {
+	case !ok:
+	case at.IsZero():
+		c.startWorkerLocked()
+	case at.Equal(c.tickAt):
+	case time.Until(at) > 0:
+		c.tickByLocked(at)
+	default:
+		c.startWorkerLocked()
 	}
-	// Folding moves a Take forward. It must not pass a pause, so news goes first.
-	order := make([]int32, 0, len(b.groups))
-	for _, asks := range []bool{false, true} {
-		for i, g := range b.groups {
-			if g.sent && asks == (g.op.Verb == store.Take || g.op.Verb == store.Queue) {
-				order = append(order, int32(i))
+}
+
+// nextLocked returns the batch that is due to be sent, or nil.
+func (c *conn) nextLocked() *batch {
+	now := time.Now()
+	if at, ok := c.dueLocked(); !ok {
+		return nil
+	} else if at.After(now) {
+		c.tickByLocked(at)
+		return nil
+	}
+	var b *batch
+	if len(c.doubts) > 0 {
+		b, c.doubts = c.doubts[0], c.doubts[1:]
+	} else if b = c.fillLocked(now); b == nil {
+		return nil
+	}
+	timeout := c.opts.Timeout()
+	b.start(now, timeout)
+	if b.alone && !b.inDoubt {
+		// With one deadline for the batch and for a caller who has hardly waited,
+		// that caller hears of a silent Redis as an outage, and not as a backlog.
+		for _, j := range b.jobs {
+			if j.deadline.Before(b.deadline) && j.deadline.After(now.Add(timeout-timeout/10)) {
+				b.deadline = j.deadline
 			}
 		}
 	}
-	return order
+	c.out = append(c.out, b)
+	c.dispatchLocked()
+	return b
 }
 
-// release lets the batch's callers go.
-func (b *batch) release(err error) {
-	if b.released {
-		return
+// fillLocked makes a batch of what is queued, or returns nil.
+func (c *conn) fillLocked(now time.Time) *batch {
+	// A batch states the slots that the replica occupies, so it must know what the last one admitted.
+	slotsOut := slices.ContainsFunc(c.out, func(b *batch) bool { return b.slots })
+	jobs := c.queue.batch(func(j *job) bool { return !slotsOut || !j.slots })
+	if c.queue.length == 0 {
+		clear(c.folds)
 	}
-	b.released, b.err = true, err
-	for i := range b.entries {
-		b.entries[i].awaited = false
+	if len(jobs) == 0 {
+		return nil
 	}
-	if b.timer != nil {
-		b.timer.Stop()
+	b := &batch{lane: c.laneLocked(), jobs: jobs, first: now, alone: len(c.out) == 0}
+	for _, j := range jobs {
+		b.slots = b.slots || j.slots
+		if take, ok := j.op.(*engine.Take); ok {
+			j.calls = take.Calls * j.waiting()
+			if key := foldKey(take); len(c.folds) > 0 && c.folds[key] == j {
+				delete(c.folds, key)
+			}
+		}
 	}
-	close(b.done)
+	return b
+}
+
+func (c *conn) laneLocked() *lane {
+	if n := len(c.spare); n > 0 {
+		l := c.spare[n-1]
+		c.spare = c.spare[:n-1]
+		return l
+	}
+	name := c.replica
+	if c.lanes++; c.lanes > 1 {
+		name += "-" + strconv.Itoa(c.lanes)
+	}
+	return &lane{encoder: encoder{
+		keyspace: c.keys, replica: c.replica, replyKey: c.keys.reply(name), holds: c.opts.Holds,
+		keyIndex: make(map[engine.ID]int64), ruleIndex: make(map[*engine.Rule]encodedRule),
+	}}
+}
+
+// returnedLocked notes that b's script call is over.
+func (c *conn) returnedLocked(b *batch) {
+	c.out = slices.DeleteFunc(c.out, func(other *batch) bool { return other == b })
+}
+
+// deliverLocked hands a job's result to its callers, and gives back what was
+// admitted for those who have gone.
+func (c *conn) deliverLocked(j *job, result engine.Result, err error) {
+	for _, d := range engine.Decisions(result) {
+		kept := j.waiting()
+		if _, folded := j.op.(*engine.Take); !folded {
+			kept *= d.Granted
+		}
+		c.opts.Holds.Admit(d, kept)
+		if kept >= d.Granted {
+			continue
+		}
+		c.queue.push(newJob(&engine.Cancel{Parts: d.Parts(kept, d.Granted)}))
+		if j.slots {
+			c.queue.push(newJob(&engine.Renew{Charges: slices.DeleteFunc(slices.Clone(d.Charges), hasNoSlots)}))
+		}
+	}
+	j.release(result, err)
+}
+
+func hasNoSlots(c engine.Charge) bool { return c.Rule.Slots == 0 }
+
+// resendLocked puts the durable ops of a batch that was never applied back at the head of the queue.
+func (c *conn) resendLocked(b *batch, now time.Time) {
+	// Once the reply may have expired, "never applied" is no longer certain,
+	// and only a Report is safe to repeat.
+	certain := now.Sub(b.first) < replyTTL
+	c.queue.pushFront(slices.DeleteFunc(b.jobs, func(j *job) bool {
+		_, report := j.op.(*engine.Report)
+		return !report && (!certain || !j.durable)
+	}))
 }

@@ -1,111 +1,132 @@
 // Package redisstore keeps buckets in Redis, where one Lua script decides.
 //
-// A replica has one script call out at a time. Ops that arrive meanwhile
-// gather in a batch, without any timer, and Takes that are alike fold into one
-// count. Callers of Do never touch the Redis client, whose calls can ignore
-// their context: they wait for a worker, and can always stop waiting.
+// Ops that arrive during a round trip gather, without any timer, and go as the
+// next batch. Takes that are alike fold into one count. Callers never touch the
+// Redis client, whose calls can ignore their context: they wait for a worker,
+// and can always stop waiting.
 package redisstore
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/httpquota/httpquota/internal/engine"
 	"github.com/httpquota/httpquota/internal/store"
 )
 
 const (
-	// tripAfter failures in a row, Do fails at once until a probe succeeds.
+	// tripAfter failures in a row, callers fail at once until a probe succeeds.
 	tripAfter = 3
-	// maxBacklog is how many batches of durable ops are kept through an outage.
-	maxBacklog = 100
+	// mostKept is how many durable ops are kept through an outage.
+	mostKept = 100 * store.MaxWeight
 )
 
 type conn struct {
-	client redis.UniversalClient
-	opts   store.Options
-	keys   keyspace
+	client  redis.UniversalClient
+	opts    store.Options
+	keys    keyspace
+	replica string
 
-	wake    chan struct{} // tells the worker of new work
-	stopped chan struct{} // closed when the worker has finished
-	out     atomic.Int32  // script calls that have not returned, abandoned ones included
+	wake     chan struct{} // tells an idle worker of new work
+	stopped  chan struct{} // closed when there are no workers after Close
+	stopOnce sync.Once
+	calls    atomic.Int32 // script calls that have not returned, abandoned ones included
+	offset   atomic.Int64 // the clock of Redis less ours, in microseconds
+	health   sync.Mutex   // keeps the calls of OnHealth in order; taken before mu
 
-	mu       sync.Mutex
-	queue    []*batch
-	folds    folds  // of the last batch in queue
-	sending  *batch // the batch whose script call is out
+	mu     sync.Mutex
+	queue  queue
+	folds  map[uint64]*job // the Takes in queue that others can join
+	timed  fifo            // the jobs that have a deadline, in its order
+	timer  *time.Timer
+	tickAt time.Time // zero if the timer is not set
+	closed bool
+
+	workers, idle int
+	lanes         int     // made so far
+	spare         []*lane // not in use
+	out           []*batch
+	doubts        []*batch // whose script call failed
+	probeAt       time.Time
+
 	failures int
-	failure  error            // the latest
-	answered time.Time        // when Redis last did
-	trips    [2]time.Duration // the last two round trips
-	started  bool
-	closed   bool
-
-	worker // used only by the goroutine that runs work
+	failure  error // the latest
 }
 
 // Open connects a replica. It does no I/O.
 func Open(client redis.UniversalClient, opts store.Options) store.Conn {
-	c := &conn{
+	return &conn{
 		client:  client,
 		opts:    opts,
 		keys:    newKeyspace(opts.Namespace),
+		replica: rand.Text()[:10], // 50 bits
 		wake:    make(chan struct{}, 1),
 		stopped: make(chan struct{}),
-		folds:   make(folds),
+		folds:   make(map[uint64]*job),
 	}
-	c.encoder = encoder{
-		keyspace:  c.keys,
-		replica:   rand.Text()[:10], // 50 bits
-		holds:     opts.Holds,
-		keyIndex:  make(map[store.ID]int64),
-		ruleIndex: make(map[*store.Rule]encodedRule),
-	}
-	return c
 }
 
-func (c *conn) Do(ctx context.Context, ops ...*store.Op) error {
+func (c *conn) Take(ctx context.Context, op *engine.Take) (engine.Grant, error) {
+	key := foldKey(op)
 	c.mu.Lock()
 	if err := c.refusalLocked(); err != nil {
-		for _, op := range ops {
-			c.postLocked(op)
-		}
 		c.mu.Unlock()
-		return err
+		return engine.Grant{}, err
 	}
-	b := c.enqueueLocked(true, ops...)
-	last := len(b.entries)
+	j := c.folds[key]
+	if j == nil || j.released || !alike(j.op.(*engine.Take), op) {
+		j = newJob(op)
+		c.folds[key] = j
+		c.awaitLocked(j, true)
+	}
+	caller := j.callers
+	j.callers++
 	c.mu.Unlock()
 
-	if ctx.Done() == nil {
-		<-b.done
-		return b.err
+	result, err := c.wait(ctx, j, caller)
+	if err != nil {
+		return engine.Grant{}, err
 	}
-	select {
-	case <-b.done:
-		return b.err
-	case <-ctx.Done():
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if b.released {
-		return b.err
-	}
-	for i := last - len(ops); i < last; i++ {
-		b.entries[i].awaited = false
-	}
-	return ctx.Err()
+	return engine.Grant{Decision: result.(*engine.Decision), Nth: j.nth(caller)}, nil
 }
 
-func (c *conn) Post(op *store.Op) {
+func (c *conn) Do(ctx context.Context, op engine.Op) (engine.Result, error) {
+	j := newJob(op)
+	c.mu.Lock()
+	if err := c.refusalLocked(); err != nil {
+		c.postLocked(j)
+		c.mu.Unlock()
+		return nil, err
+	}
+	_, fromLine := op.(*engine.Serve)
+	j.callers = 1
+	c.awaitLocked(j, !fromLine || c.failures > 0)
+	c.mu.Unlock()
+	return c.wait(ctx, j, 0)
+}
+
+func (c *conn) Post(op engine.Op) {
+	j := newJob(op)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.postLocked(op)
+	c.postLocked(j)
+}
+
+func (c *conn) Teach(t store.Teacher) {
+	c.mu.Lock()
+	err := c.refusalLocked()
+	c.postLocked(&job{teacher: t, weight: 1})
+	c.mu.Unlock()
+	if err != nil {
+		t.Done(nil, err)
+	}
 }
 
 // refusalLocked returns why there is no point in waiting for Redis, if there is none.
@@ -119,85 +140,112 @@ func (c *conn) refusalLocked() error {
 	return nil
 }
 
-func (c *conn) postLocked(op *store.Op) {
-	if c.refusalLocked() == nil || !c.closed && op.Verb.Durable() && len(c.queue) < maxBacklog {
-		c.enqueueLocked(false, op)
+func (c *conn) postLocked(j *job) {
+	if c.refusalLocked() == nil || !c.closed && j.durable && c.queue.news.len() < mostKept {
+		c.queue.push(j)
+		c.dispatchLocked()
 	}
 }
 
-// enqueueLocked adds ops to one batch.
-func (c *conn) enqueueLocked(awaited bool, ops ...*store.Op) *batch {
-	weight := 0
-	for _, op := range ops {
-		weight += op.Weight()
+// awaitLocked queues a job that a caller will wait for.
+func (c *conn) awaitLocked(j *job, timed bool) {
+	j.done = make(chan struct{})
+	if timed {
+		j.deadline = time.Now().Add(c.opts.Timeout())
+		i := len(c.timed.jobs)
+		for i > c.timed.head && c.timed.jobs[i-1].deadline.After(j.deadline) { // the timeout has been shortened
+			i--
+		}
+		c.timed.jobs = slices.Insert(c.timed.jobs, i, j)
+		c.tickByLocked(j.deadline)
 	}
-	var b *batch
-	if n := len(c.queue); n > 0 {
-		b = c.queue[n-1]
-	}
-	if b == nil || b.weight+weight > store.MaxWeight || awaited && b.released {
-		b = &batch{done: make(chan struct{}), overflow: b != nil && !b.released}
-		c.queue = append(c.queue, b)
-		clear(c.folds)
-	}
-	for _, op := range ops {
-		b.add(op, awaited, c.folds)
-	}
-	if awaited && b.timer == nil {
-		timeout := c.opts.Timeout()
-		b.deadline = time.Now().Add(timeout)
-		b.timer = time.AfterFunc(timeout, func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if c.backlogLocked(b) {
-				b.release(store.ErrBacklog)
-			} else {
-				b.release(timeoutError(timeout))
-			}
-		})
-		c.wakeLocked()
-	} else if len(b.entries) == len(ops) {
-		c.wakeLocked()
-	}
-	return b
+	c.probeAt = time.Time{} // with a caller waiting, a probe is worth sending now
+	c.queue.push(j)
+	c.dispatchLocked()
 }
 
-// backlogLocked reports whether b is held up by full batches, and not by a slow or failing Redis.
-func (c *conn) backlogLocked(b *batch) bool {
-	quick := c.opts.Timeout() / 4
-	return b.overflow && c.failures == 0 && c.tripLocked() < quick && time.Since(c.answered) < 2*quick
-}
-
-// tripLocked estimates a round trip, taking no notice of a single slow one.
-func (c *conn) tripLocked() time.Duration { return min(c.trips[0], c.trips[1]) }
-
-func (c *conn) wakeLocked() {
-	if !c.started {
-		c.started = true
-		go c.work()
+func (c *conn) wait(ctx context.Context, j *job, caller int32) (engine.Result, error) {
+	if ctx.Done() == nil {
+		<-j.done
+		return j.result, j.err
 	}
 	select {
-	case c.wake <- struct{}{}:
-	default:
+	case <-j.done:
+		return j.result, j.err
+	case <-ctx.Done():
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if j.released {
+		return j.result, j.err
+	}
+	j.gone = append(j.gone, caller)
+	if j.waiting() == 0 {
+		j.release(nil, ctx.Err())
+	}
+	return nil, ctx.Err()
+}
+
+// tickByLocked sees that tick runs at that time or sooner.
+func (c *conn) tickByLocked(at time.Time) {
+	if !c.tickAt.IsZero() && !c.tickAt.After(at) {
+		return
+	}
+	if c.tickAt = at; c.timer == nil {
+		c.timer = time.AfterFunc(time.Until(at), c.tick)
+	} else {
+		c.timer.Reset(time.Until(at))
+	}
+}
+
+// tick sends away the callers whose time is up, and starts any work that has come due.
+func (c *conn) tick() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tickAt = time.Time{}
+	c.expireLocked(time.Now())
+	c.dispatchLocked()
+}
+
+func (c *conn) expireLocked(now time.Time) {
+	for c.timed.len() > 0 {
+		j := c.timed.jobs[c.timed.head]
+		if !j.released && j.deadline.After(now) {
+			c.tickByLocked(j.deadline)
+			return
+		}
+		// The batch's own watch decides for callers who have hardly waited for it.
+		if c.timed.pop(); j.released || slices.ContainsFunc(c.out, func(b *batch) bool { return b.answersFor(j) }) {
+			continue
+		}
+		switch {
+		case c.failures > 0:
+			j.release(nil, c.failure)
+		case slices.ContainsFunc(c.out, func(b *batch) bool { return b.overdue(now) }):
+			j.release(nil, timeoutError(c.opts.Timeout()))
+		default:
+			j.release(nil, store.ErrBacklog)
+		}
 	}
 }
 
 // releaseAllLocked sends every caller away with err.
 func (c *conn) releaseAllLocked(err error) {
-	if c.sending != nil {
-		c.sending.release(err)
-	}
-	for _, b := range c.queue {
+	for _, b := range c.out {
 		b.release(err)
 	}
+	for j := range c.queue.all() {
+		j.release(nil, err)
+	}
+	c.timed = fifo{}
 }
 
 // Close gives the ops that nobody waits for, such as releases, one timeout to reach Redis.
 func (c *conn) Close() {
 	c.mu.Lock()
-	c.closed = true
 	c.releaseAllLocked(store.ErrClosed)
-	c.wakeLocked()
+	c.closed = true
+	c.startWorkerLocked()
 	c.mu.Unlock()
 
 	patience := time.NewTimer(c.opts.Timeout())
@@ -205,9 +253,12 @@ func (c *conn) Close() {
 	select {
 	case <-c.stopped:
 	case <-patience.C:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.queue = nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = queue{}
+	if c.timer != nil {
+		c.timer.Stop()
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/httpquota/httpquota/internal/store"
+	"github.com/httpquota/httpquota/internal/engine"
 )
 
 // A keyspace is the prefix of a namespace's keys. Its hash tag keeps them in
@@ -18,18 +18,18 @@ type keyspace string
 
 func newKeyspace(namespace string) keyspace { return keyspace("{" + namespace + "}:v1:") }
 
-// replica cannot collide with a rule's keys, where '@' is escaped.
-func (k keyspace) replica(id string) string { return string(k) + "@" + id }
+// reply cannot collide with a rule's keys, where '@' is escaped.
+func (k keyspace) reply(lane string) string { return string(k) + "@" + lane }
 
 func (k keyspace) rule(name string) string { return string(k) + url.QueryEscape(name) + ":" }
 
-func bucketKey(rulePrefix string, id store.ID) string {
+func bucketKey(rulePrefix string, id engine.ID) string {
 	return string(hex.AppendEncode(append(make([]byte, 0, 128), rulePrefix...), id[:]))
 }
 
 var globSyntax = regexp.MustCompile(`[][*?\\]`)
 
-func (c *conn) Buckets(ctx context.Context, rule string) ([]store.ID, error) {
+func (c *conn) Buckets(ctx context.Context, rule string) ([]engine.ID, error) {
 	prefix := c.keys.rule(rule)
 	node := c.client
 	if cluster, ok := node.(*redis.ClusterClient); ok {
@@ -38,11 +38,11 @@ func (c *conn) Buckets(ctx context.Context, rule string) ([]store.ID, error) {
 			return nil, err
 		}
 	}
-	var ids []store.ID
+	var ids []engine.ID
 	keys := node.Scan(ctx, 0, globSyntax.ReplaceAllString(prefix, `\$0`)+"*", 1000).Iterator()
 	for key := range keys.Vals(ctx) {
-		if id, err := hex.DecodeString(strings.TrimPrefix(key, prefix)); err == nil && len(id) == len(store.ID{}) {
-			ids = append(ids, store.ID(id))
+		if id, err := hex.DecodeString(strings.TrimPrefix(key, prefix)); err == nil && len(id) == len(engine.ID{}) {
+			ids = append(ids, engine.ID(id))
 		}
 	}
 	return ids, keys.Err()

@@ -1,0 +1,120 @@
+-- A claim's array part holds the ledger of each of its rule's limits.
+function claim.new(b, whole, rule, cost, hears, patient, about, priority)
+  b.about = about
+  if rule.slots > 0 then
+    slots.renew(b)
+  end
+  local c = { false, bucket = b, rule = rule, cost = cost, hears = hears, patient = patient,
+    paused = (b.pause or whole) and pause.left(b, whole) or 0, rivals = b.dispensers and turns.rivals(b, priority), free = UNLIMITED }
+  for i = 1, #rule do
+    c[i] = window.ledger(b, rule[i])
+  end
+  if not rule.limited and claim.paced(c) and not (b.lesson and b.lesson.pace.stop > b.now) then
+    lesson.start(b, cost)
+  end
+  return c
+end
+
+function claim.paced(c)
+  return c.patient and c.hears and c.cost > 0
+end
+
+-- It leaves the cost that the fullest limit has left in c.free.
+function claim.declaredRoom(c, calls, cost)
+  local n, rule = UNLIMITED, c.rule
+  for i = 1, #rule do
+    local limit, l = rule[i], c[i]
+    local left = limit.n - l.used - l.debt
+    if limit.kind == INTERVAL then
+      n = min(n, left - calls)
+    else
+      if left < c.free then
+        c.free = left
+      end
+      if c.cost > 0 then
+        n = min(n, floor((left - cost) / c.cost))
+      end
+      if c.cost > 0 and limit.even then
+        n = min(n, ceil((spacing.room(spacing.of(c.bucket, limit), limit, c.bucket.now) - cost) / c.cost))
+      end
+    end
+  end
+  return n
+end
+
+function claim.learnedRoom(c, calls, cost)
+  local b, l, n = c.bucket, c.bucket.lesson, UNLIMITED
+  if c.cost == 0 then
+    return n
+  end
+  local total, each = lesson.total(l, b.tally) + lesson.amount(l, calls, cost), lesson.amount(l, 1, c.cost)
+  if l.count.stop > b.now then
+    n = floor((l.count.ceiling - total + max(each - l.count.burst, 0)) / each)
+  end
+  if l.pace.stop > b.now and claim.paced(c) then
+    n = min(n, ceil((l.pace.ceiling - total) / each))
+  end
+  return n
+end
+
+function claim.refills(c)
+  if not c.seat or c.rule.slots == 0 then
+    return 0
+  end
+  return max(c.seat.keeps - slots.held(c.bucket), 0)
+end
+
+function claim.most(c, n)
+  local calls, cost = 0, 0
+  if c.rivals then
+    calls, cost = turns.ahead(c.rivals, c.seat, n)
+  end
+  local most = claim.declaredRoom(c, calls, cost)
+  if c.bucket.lesson then
+    most = min(most, claim.learnedRoom(c, calls, cost))
+  end
+  if c.rule.slots > 0 then
+    calls = c.rivals and turns.ahead(c.rivals, c.seat, n - claim.refills(c)) or 0
+    most = min(most, c.rule.slots - slots.inFlight(c.bucket) - calls)
+  end
+  return c.paused > 0 and 0 or most
+end
+
+function claim.room(c, want)
+  local most = claim.most(c, want)
+  if most >= want then
+    return want
+  elseif not c.seat then
+    return max(most, 0)
+  end
+  local low, high = 0, want - 1
+  while low < high do
+    local n = ceil((low + high) / 2)
+    if claim.most(c, n) >= n then
+      low = n
+    else
+      high = n - 1
+    end
+  end
+  return max(low, 0)
+end
+
+function claim.charge(c, n)
+  local b, rule = c.bucket, c.rule
+  if c.seat then
+    serve.serve(c.seat, n - claim.refills(c))
+  end
+  for i = 1, #rule do
+    local limit = rule[i]
+    window.charge(c[i], limit, b, limit.kind == INTERVAL and n or n * c.cost)
+    if limit.even then
+      spacing.charge(spacing.of(b, limit), limit, b.now, n * c.cost)
+    end
+  end
+  if rule.slots > 0 then
+    slots.hold(b, slots.held(b) + n)
+  end
+  if b.tally then
+    tally.admit(b.tally, b.now, n, n * c.cost)
+  end
+end

@@ -1,0 +1,142 @@
+package engine
+
+import "time"
+
+// A Cause is a reason that a bucket has no room.
+type Cause uint8
+
+// The causes.
+const (
+	None    Cause = iota
+	Spent         // a limit in time
+	Paused        // a pause, or the end of the provider's count
+	Busy          // every slot is taken
+	Pending       // replies that are on their way will say whether to go on
+	Slowed        // the learned pace
+	Turn          // the room is due to calls that wait
+)
+
+// Certain reports whether it is known when the cause ends.
+func (c Cause) Certain() bool { return c == Spent || c == Paused }
+
+// An Obstacle is what stands in the way of one more call on a bucket.
+type Obstacle struct {
+	Cause Cause
+	Limit uint8 // Spent: the index in Rule.Limits
+
+	Pause Micros // how much longer the bucket is paused, whatever the Cause
+	Wait  Micros // until there is room for a call, if the Cause is Certain
+	Due   Micros // until there can be room for this call and those before it
+	Retry Micros // until the pace, or a count that is not sure, would let it go
+}
+
+// After returns the obstacle as it stands some time later. One that was certain
+// to end by then is gone.
+func (o Obstacle) After(d time.Duration) Obstacle {
+	passed := Micros(d / time.Microsecond)
+	if o.Cause.Certain() && o.Wait <= passed {
+		return Obstacle{}
+	}
+	o.Pause, o.Wait, o.Due, o.Retry = max(o.Pause-passed, 0), max(o.Wait-passed, 0), max(o.Due-passed, 0), max(o.Retry-passed, 0)
+	return o
+}
+
+// wait returns how long it is until need is free. For more than the limit
+// holds, it assumes that others take what comes free as soon as it does.
+func (l *ledger) wait(limit *Limit, now Micros, need int64) Micros {
+	short := need - (limit.N - l.used - l.debt)
+	if short <= 0 {
+		return 0
+	}
+	if l.kind == TokenBucket {
+		return min(max(l.refilledBy(limit, now, short)-now, 1), Forever)
+	}
+	laps, wait := (need-1)/limit.N, Micros(0)
+	short -= laps * limit.N
+	for i := 0; short > 0 && i < len(l.log); i++ {
+		short, wait = short-l.log[i].amount, l.log[i].expires-now
+	}
+	if l.kind == Sliding || l.kind == Interval {
+		return min(wait+timeFor(laps, limit.Span(), 1), Forever)
+	}
+	if wait == 0 { // the first lap ends with the present window
+		laps, wait = laps-1, max(l.closes-now, 1)
+	}
+	return min(wait+timeFor(laps, limit.Window, 1), Forever)
+}
+
+// declaredWait returns the longest wait of the rule's limits for a call after
+// that many others of that cost, and the limit that has it.
+func (c *claim) declaredWait(calls, cost int64) (longest Micros, index uint8) {
+	b := c.bucket
+	for i := range c.Rule.Limits {
+		limit := &c.Rule.Limits[i]
+		if limit.Amount(1, c.Cost) == 0 {
+			continue
+		}
+		wait := b.ledger(limit).wait(limit, b.now, limit.Amount(calls+1, cost+c.Cost))
+		if limit.Even {
+			wait = max(wait, b.spacing(limit).wait(limit, b.now, cost))
+		}
+		if wait > longest {
+			longest, index = wait, uint8(i)
+		}
+	}
+	return longest, index
+}
+
+// learnedWait is the like for the lesson. A wait for a count that is sure comes
+// first, and any other second.
+func (c *claim) learnedWait(calls, cost int64) (sure, unsure Micros) {
+	b, l := c.bucket, &c.bucket.lesson
+	if c.Cost == 0 {
+		return 0, 0
+	}
+	total := l.total(&b.tally) + l.amount(calls, cost)
+	sure = l.Count.wait(total, b.now, min(l.amount(1, c.Cost), l.Count.Burst))
+	if c.paced() {
+		unsure = l.Pace.wait(total, b.now, 1)
+	}
+	if l.Unsure > b.now {
+		return 0, max(sure, unsure)
+	}
+	return sure, unsure
+}
+
+// obstacle says what stands in the way of one more call.
+func (c *claim) obstacle() (o Obstacle) {
+	b := c.bucket
+	counted, slowed := c.learnedWait(0, 0)
+	spent, limit := c.declaredWait(0, 0)
+	o.Pause = max(c.paused, counted)
+	o.Wait = max(o.Pause, spent)
+	awaited := b.lesson.Unsure > b.now
+	switch {
+	case o.Pause > 0 && o.Pause >= spent:
+		o.Cause = Paused
+	case spent > 0:
+		o.Cause, o.Limit = Spent, limit
+	case c.Rule.Slots > 0 && b.inFlight() >= c.Rule.Slots:
+		o.Cause = Busy
+	case slowed > 0 && awaited:
+		o.Cause = Pending
+	case slowed > 0:
+		o.Cause = Slowed
+	case c.most(1) < 1:
+		o.Cause = Turn
+	default:
+		return o
+	}
+	seat := c.seat
+	if seat == nil && c.Patient { // it will draw the next number
+		seat = &Seat{Position: c.rivals.Lines}
+	}
+	calls, cost := c.rivals.ahead(seat, 1)
+	spent, _ = c.declaredWait(calls, cost)
+	counted, slowed = c.learnedWait(calls, cost)
+	o.Due = max(o.Wait, spent, counted)
+	if !awaited || !o.Cause.Certain() {
+		o.Retry = slowed
+	}
+	return o
+}

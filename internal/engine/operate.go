@@ -1,0 +1,92 @@
+package engine
+
+import "slices"
+
+// Inspect reads a bucket under the limits of the charge's rule. Its result is a *Usage.
+type Inspect struct{ Charge Charge }
+
+// Usage describes a bucket to an operator.
+type Usage struct {
+	Paused    Micros
+	Remaining int64 // the provider's count, if ResetIn > 0
+	ResetIn   Micros
+	Pace      int64 // the learned pace, in cost for each day
+	InFlight  int64
+	Waiters   int64
+	Limits    []LimitUsage
+	About     string
+}
+
+// LimitUsage is the state of one of Rule.Limits.
+type LimitUsage struct {
+	Used   int64
+	FullIn Micros // until the whole limit is available
+}
+
+func (op *Inspect) apply(s *Session) Result {
+	b, rule := s.open(&op.Charge), op.Charge.Rule
+	u := &Usage{Paused: s.pausedFor(b, rule), InFlight: b.inFlight(), About: b.about}
+	l, t := &b.lesson, &b.tally
+	if l.Resets > b.now {
+		u.Remaining, u.ResetIn = max(l.Count.Ceiling-l.total(t), 0), l.Resets-b.now
+	}
+	if l.Pace.Until > b.now {
+		u.Pace = l.Learned
+		if l.InCalls && t.calls > 0 {
+			u.Pace = int64(min(float64(l.Learned)*float64(t.cost)/float64(t.calls), Unlimited))
+		}
+	}
+	for _, d := range b.dispensers {
+		for _, c := range d.censuses {
+			u.Waiters += c.waiting
+		}
+	}
+	// These may not be the bucket's own limits, so they must not refill its tokens.
+	copied := Bucket{now: b.now, ledgers: slices.Clone(b.ledgers)}
+	for i := range copied.ledgers {
+		copied.ledgers[i].log = slices.Clone(copied.ledgers[i].log)
+	}
+	for i := range rule.Limits {
+		limit := &rule.Limits[i]
+		l := copied.ledger(limit)
+		u.Limits = append(u.Limits, LimitUsage{Used: l.used + l.debt, FullIn: l.wait(limit, b.now, limit.N)})
+	}
+	return u
+}
+
+// Reset forgets what a bucket has spent and learned.
+type Reset struct{ Charge Charge }
+
+func (op *Reset) apply(s *Session) Result {
+	b := s.open(&op.Charge)
+	b.ledgers, b.spacings = nil, nil
+	b.unlearn()
+	return nil
+}
+
+// Pause holds a bucket, unless it is already paused for longer.
+type Pause struct {
+	Charge Charge
+	For    Micros
+}
+
+func (op *Pause) apply(s *Session) Result {
+	b := s.open(&op.Charge)
+	b.pause.until = max(b.pause.until, b.now+op.For)
+	if b.about == "" {
+		b.about = op.Charge.About
+	}
+	return nil
+}
+
+// Resume lifts a bucket's pause, and forgets what it has learned.
+type Resume struct{ Charge Charge }
+
+func (op *Resume) apply(s *Session) Result {
+	b := s.open(&op.Charge)
+	b.pause = pause{}
+	b.unlearn()
+	return nil
+}
+
+func (b *Bucket) unlearn() { b.tally, b.lesson, b.version = tally{}, Lesson{}, 0 }

@@ -1,0 +1,53 @@
+function operate.inspect(b, whole, rule)
+  local u = { paused = pause.left(b, whole), remaining = 0, resetIn = 0, pace = 0,
+    inFlight = slots.inFlight(b), waiters = b.oldWaiters or 0, about = b.about }
+  local l, t = b.lesson, b.tally
+  if l and l.resets > b.now then
+    u.remaining, u.resetIn = max(l.count.ceiling - lesson.total(l, t), 0), l.resets - b.now
+  end
+  if l and l.pace.stop > b.now then
+    u.pace = l.learned
+    if l.inCalls and t.calls > 0 then
+      u.pace = floor(min(l.learned * 1.0 * t.cost / t.calls, UNLIMITED))
+    end
+  end
+  for _, d in ipairs(b.dispensers or {}) do
+    for _, c in ipairs(d) do
+      u.waiters = u.waiters + c.waiting
+    end
+  end
+  local copied = { key = b.key, now = b.now }
+  for i, original in ipairs(b) do
+    copied[i] = {}
+    for field, value in pairs(original) do
+      copied[i][field] = value
+    end
+  end
+  for i, limit in ipairs(rule) do
+    local ledger = window.ledger(copied, limit)
+    u[i] = { used = ledger.used + ledger.debt, fullIn = obstacle.wait(ledger, limit, b.now, limit.n) }
+  end
+  return u
+end
+
+function operate.reset(b)
+  for i = #b, 1, -1 do
+    b[i] = nil
+  end
+  b.spacings = nil
+  operate.unlearn(b)
+end
+
+function operate.pause(b, about, length)
+  local p = pause.of(b)
+  p.stop, b.about = max(p.stop, b.now + length), b.about or about
+end
+
+function operate.resume(b)
+  b.pause = nil
+  operate.unlearn(b)
+end
+
+function operate.unlearn(b)
+  b.tally, b.lesson, b.oldCount = false, nil, nil
+end

@@ -1,0 +1,83 @@
+-- A place becomes its seat: it starts as the line's ticket, with bucket, rule, stands and keeps.
+function serve.sit(s, priority)
+  local b = s.bucket
+  if s.rule.slots > 0 then
+    slots.renew(b)
+  end
+  if b.dispensers then
+    turns.withdraw(turns.dispenser(b, s.priority), s)
+    turns.dropLapsedLines(b)
+  end
+  if not s.stands then
+    return
+  end
+  local r, d = turns.rivals(b, priority), turns.dispenser(b, priority)
+  if s.number == 0 or s.number >= d.next or s.priority ~= priority or r.lines == 0 then
+    s.priority, s.number, s.debt, d.next = priority, d.next, 0, d.next + 1
+  end
+  s.rivals, s.position, s.turns = r, s.number - d.next + r.lines + 1, 0
+end
+
+function serve.serve(s, had)
+  if had <= 0 then
+    return
+  end
+  local r, debt = s.rivals, s.position + s.debt
+  if s.position <= 0 then
+    debt = min(debt, 0)
+  end
+  s.debt = min(max(debt + (had - 1) * r.lines, 0), r.front)
+  s.position, s.turns, s.keeps = r.lines, s.turns + had, s.keeps + had
+  if r.lines > 0 then
+    local d = turns.dispenser(s.bucket, s.priority)
+    d.next = d.next + had
+    s.number = d.next - 1
+  end
+end
+
+function serve.rise(s, front, waiting)
+  local b = s.bucket
+  local d = turns.dispenser(b, s.priority)
+  if front > 0 then
+    s.cost, s.front, s.waiting = s.nextCost, front, waiting
+    turns.checkIn(d, s, b.now)
+  else
+    if s.number == d.next - 1 then
+      d.next = d.next - 1
+    end
+    s.priority, s.number, s.debt, s.ends, s.cost, s.front, s.waiting = 0, 0, 0, 0, 0, 0, 0
+  end
+  turns.dropLapsedLines(b)
+end
+
+function serve.apply(priority, front, waiting, seats, runs)
+  for _, s in ipairs(seats) do
+    serve.sit(s, priority)
+  end
+  local granted, text = 0, ''
+  for _, run in ipairs(runs) do
+    local calls, claims = wire.run(run, priority)
+    for _, c in ipairs(claims) do
+      for _, s in ipairs(seats) do
+        if s.bucket == c.bucket then
+          c.own, c.seat, s.nextCost = true, s.stands and s, c.cost
+        end
+      end
+    end
+    local n, decision = take.decide(claims, calls, true)
+    granted, text = granted + n, text .. decision
+    local stopped = false
+    for _, c in ipairs(claims) do
+      stopped = stopped or (c.own and n < calls and c.obstacle)
+    end
+    if stopped then
+      break
+    end
+  end
+  for _, s in ipairs(seats) do
+    if s.stands then
+      serve.rise(s, front - granted, waiting - granted)
+    end
+  end
+  return text
+end

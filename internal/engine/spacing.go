@@ -1,0 +1,54 @@
+package engine
+
+import "math"
+
+// An even limit lets a call go early by mostEarly, or by 1/earlyShare of its
+// window if that is less. So a replica that asks once in each round trip loses
+// none of the rate.
+const (
+	mostEarly  = 50 * Millisecond
+	earlyShare = 20
+)
+
+// A spacing spreads the calls of an even limit over its window.
+type spacing struct {
+	window Micros
+	due    Micros // when the next call would go, if none went early
+}
+
+// Early is how long before its due time an even limit lets a call go.
+func (l *Limit) Early() Micros { return min(l.Window/earlyShare, mostEarly) }
+
+// spacing returns the spacing of a limit. The pointer is good until the next call.
+func (b *Bucket) spacing(limit *Limit) *spacing {
+	for i := range b.spacings {
+		if s := &b.spacings[i]; s.window == limit.Window {
+			return s
+		}
+	}
+	b.spacings = append(b.spacings, spacing{limit.Window, b.now})
+	return &b.spacings[len(b.spacings)-1]
+}
+
+// room returns an amount of cost: a call may go if less than that goes before it.
+func (s *spacing) room(limit *Limit, now Micros) int64 {
+	spare := now + limit.Early() - s.due
+	if spare < 0 {
+		return 0
+	}
+	return int64(math.Floor(float64(spare)*float64(limit.N)/float64(limit.Span()))) + 1
+}
+
+// wait returns how long a call must wait that has that much cost before it.
+func (s *spacing) wait(limit *Limit, now Micros, before int64) Micros {
+	return max(s.due+timeFor(before, limit.Span(), limit.N)-limit.Early()-now, 0)
+}
+
+// charge spends amount, or gives it back if it is negative.
+func (s *spacing) charge(limit *Limit, now Micros, amount int64) {
+	if amount < 0 {
+		s.due = max(s.due-timeFor(-amount, limit.Span(), limit.N), now)
+	} else {
+		s.due = min(s.due+timeFor(amount, limit.Span(), limit.N), now+limit.Span())
+	}
+}

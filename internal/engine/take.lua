@@ -1,0 +1,47 @@
+-- It returns the calls granted, and the decision as the replica reads it.
+function take.decide(claims, calls, lookAhead)
+  local granted = calls
+  for i = 1, #claims do
+    local c = claims[i]
+    if not c.rule.shadow then
+      granted = claim.room(c, granted)
+    end
+  end
+  local text = ''
+  for i = 1, #claims do
+    local c, n, known, closes = claims[i], granted, '', 0
+    if c.rule.shadow then
+      n = claim.room(c, n)
+    end
+    if n > 0 and c.hears then
+      known = take.listen(c)
+    end
+    if n > 0 then
+      claim.charge(c, n)
+    end
+    if n > 0 and c.hears and c.rule.fixed then
+      closes = take.closes(c)
+    end
+    if n < calls or lookAhead then
+      c.obstacle = obstacle.of(c)
+    end
+    text = text .. wire.standing(c, granted - n, known, closes)
+  end
+  return granted, wire.decision(calls - granted, text)
+end
+
+function take.listen(c)
+  local b = c.bucket
+  b.tally = b.tally or tally.new(b.now)
+  return wire.known(b, c.free)
+end
+
+function take.closes(c)
+  local closes = 0
+  for i, limit in ipairs(c.rule) do
+    if limit.kind == FIXED then
+      closes = max(closes, window.expiry(c[i], limit, c.bucket.now))
+    end
+  end
+  return closes
+end

@@ -1,0 +1,96 @@
+-- The stored sections that many buckets lack. stored.lua has the others.
+
+local function keep(b, id, ends, text)
+  b.kept, b.keptEnds = b.kept .. format(';%s %d', id, ends) .. text, max(b.keptEnds, ends)
+end
+
+local function readAllowance(text, at)
+  local ceiling, from, perDay, burst, stop, after = match(text, '^ (%-?%d+) (%-?%d+) (%d+) (%d+) (%d+)()', at)
+  return allowance.new(ceiling + 0, from + 0, perDay + 0, burst + 0, stop + 0), after
+end
+
+local function allowanceText(a)
+  return format(' %d %d %d %d %d', a.ceiling, a.from, a.perDay, a.burst, a.stop)
+end
+
+function sections.read(b, id, ends, text)
+  local kind = sub(id, 1, 1)
+  if id == 'l' then
+    local version, inCalls, unsure, resets, learned, at = match(text, '^ (%d+) (%d) (%d+) (%d+) (%d+)()')
+    local l = { version = version + 0, inCalls = inCalls == '1', unsure = unsure + 0, resets = resets + 0, learned = learned + 0, ends = ends }
+    l.count, at = readAllowance(text, at)
+    l.pace, at = readAllowance(text, at)
+    b.lesson, l.notes = l, match(text, '^ ([ -~]*)$', at) .. ''
+  elseif id == 'a' then
+    b.about = match(text, '^ ([ -~]*)$') .. ''
+  elseif kind == 'w' then
+    local d = turns.dispenser(b, sub(id, 2, 2) == 'm' and -sub(id, 3) or sub(id, 2) + 0)
+    local number, at = match(text, '^ (%d+)()')
+    d.next = number + 0
+    while at <= #text do
+      local last, lines, cost, front, waiting, longest, after = match(text, '^ (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)()', at)
+      at = after
+      if last + 0 > b.now then
+        d[#d + 1] = { ends = last + 0, lines = lines + 0, cost = cost + 0, front = front + 0, waiting = waiting + 0, longest = longest + 0 }
+      end
+    end
+  elseif kind == 'e' then
+    spacing.of(b, { window = sub(id, 2) + 0 }).due = ends
+  elseif id == 'h' .. me then
+    b.lease = { ends = ends, calls = match(text, '^ (%d+)') + 0 }
+  elseif kind == 'p' then
+    local stop, strikes, probe, remaining, doubt, resets = match(text, '^ (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)')
+    b.pause = { stop = stop + 0, strikes = strikes + 0, probe = probe + 0 }
+    b.oldCount = resets + 0 > b.now and { remaining = remaining + 0, doubt = doubt + 0, resets = resets + 0 }
+  else
+    if kind == 'h' then
+      b.othersHeld = (b.othersHeld or 0) + match(text, '^ (%d+)')
+    elseif kind == 'q' then
+      b.oldWaiters = (b.oldWaiters or 0) + match(text, '^ %-?%d+ %d+ %d+ %d+ (%d+)')
+    end
+    keep(b, id, ends, text)
+  end
+end
+
+-- The first release kept the provider's count beside the pause.
+function sections.adoptOldCount(b)
+  local old, l = b.oldCount, lesson.blank()
+  b.tally, b.lesson = b.tally or tally.new(b.now), l
+  l.inCalls, l.resets, l.ends = true, old.resets, old.resets
+  l.count = allowance.new(b.tally.calls + old.remaining, b.now, 0, max(old.remaining, 1), old.resets)
+end
+
+-- It adds the sections to text, and returns that and when the last of them ends.
+function sections.write(b, text, last)
+  local function add(id, ends, fields)
+    if ends > b.now then
+      text, last = text .. format(';%s %d', id, ends) .. fields, max(last, ends)
+    end
+  end
+  local l, p = b.lesson, b.pause
+  if l then
+    add('l', l.ends, format(' %d %d %d %d %d', l.version, l.inCalls and 1 or 0, l.unsure, l.resets, l.learned)
+      .. allowanceText(l.count) .. allowanceText(l.pace) .. ' ' .. l.notes)
+  end
+  for _, s in ipairs(b.spacings or {}) do
+    add(format('e%d', s.window), s.due, '')
+  end
+  if b.lease then
+    add('h' .. me, b.lease.ends, format(' %d', b.lease.calls))
+  end
+  for _, d in ipairs(b.dispensers or {}) do
+    local fields = format(' %d', d.next)
+    for _, c in ipairs(d) do
+      fields = fields .. format(' %d %d %d %d %d %d', c.ends, c.lines, c.cost, c.front, c.waiting, c.longest)
+    end
+    add(format(d.priority < 0 and 'wm%d' or 'w%d', math.abs(d.priority)), turns.ends(d), fields)
+  end
+  local old = b.oldCount or { remaining = 0, doubt = 0, resets = 0 }
+  if p and max(p.stop, old.resets) > 0 then
+    add('p', max(p.stop, old.resets) + PAUSE_TERM, format(' %d %d %d %d %d %d', p.stop, p.strikes, p.probe or 0, old.remaining, old.doubt, old.resets))
+  end
+  if b.about then
+    add('a', last, ' ' .. b.about)
+  end
+  return text, last
+end

@@ -1,0 +1,97 @@
+-- Reads and writes a bucket's stored text, which docs/storage.md describes.
+-- Reading it also does what Bucket.advance does in Go. Numbers are written
+-- with %d, because every other conversion keeps only 14 digits.
+--
+-- A bucket's array part holds its ledgers. A value that cannot be read raises
+-- an error, and stored.reading is then its key.
+
+function stored.entry(l, position)
+  if position > #l.older then
+    return l.expires, l.amount, position + 1
+  end
+  local expires, amount, after = match(l.older, '^ (%d+) (%d+)()', position)
+  if not expires then
+    stored.reading = l.key
+  end
+  return expires + 0, amount + 0, after
+end
+
+function stored.entryText(expires, amount)
+  return format(' %d %d', expires, amount)
+end
+
+function stored.open(key)
+  local b, text = buckets[key], values[key]
+  if not b then
+    b = { key = key, now = wall, skew = 0, tally = false, about = false, kept = '', keptEnds = 0 }
+    if text then
+      stored.reading = key
+      stored.read(b, text)
+      stored.reading = false
+    end
+    buckets[key] = b
+  end
+  if b.lesson then
+    lesson.advance(b.lesson, b.tally, b.now)
+  end
+  return b
+end
+
+function stored.read(b, text)
+  local seen, skew, start = match(text, '^(%d+) (%d+)();')
+  b.skew = skew + max(seen - wall, 0)
+  b.now = wall + b.skew
+  while start do
+    local id, ends, at = match(text, '^;(%l%w*) (%d+)()', start)
+    local kind = byte(id)
+    start, ends = find(text, ';', at, true), ends + 0
+    if ends <= b.now then -- it has ended, and is dropped
+    elseif kind == SLIDING or kind == TOKEN_BUCKET or kind == FIXED or kind == CALENDAR or kind == INTERVAL then
+      local used, from, x, y, size, expires, amount, after = match(text, '^ (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)()', at)
+      local l = { id = id, key = b.key, ends = ends, used = used + 0, from = from + 0, edge = 0, closes = 0, debt = 0, refilled = 0,
+        size = size + 0, expires = expires + 0, amount = amount + 0, older = sub(text, after, start and start - 1 or -1), oldest = false }
+      if kind == TOKEN_BUCKET then
+        l.debt, l.refilled = x + 0, y + 0
+      elseif x ~= '0' then
+        l.edge, l.closes = x + 0, y + 0
+      end
+      b[#b + 1] = l
+    elseif id == 'n' then
+      local epoch, last, calls, cost, recent = match(text, '^ (%d+) (%d+) (%d+) (%d+) (%d+)', at)
+      local t = { epoch = epoch + 0, at = last + 0, calls = calls + 0, cost = cost + 0, recent = recent + 0 }
+      b.tally = t.cost <= MOST_TOTAL and t
+    else
+      sections.read(b, id, ends, sub(text, at, start and start - 1 or -1))
+    end
+  end
+  if b.lesson and not b.tally then
+    b.lesson = nil
+  end
+  if b.oldCount and not b.lesson then
+    sections.adoptOldCount(b)
+  end
+end
+
+-- It returns the text and its time to live, or nothing if the bucket is empty.
+function stored.write(b, wallText)
+  local text, ends, now = '', b.keptEnds, b.now
+  for i = 1, #b do
+    local l = b[i]
+    if l.ends > now then
+      ends = max(ends, l.ends)
+      text = text .. format(';%s %d %d %d %d %d %d %d %d', l.id, l.ends, l.used, l.from,
+        l.edge + l.debt, l.closes + l.refilled, l.size, l.expires, l.amount) .. l.older
+    end
+  end
+  local t = b.tally
+  if t then
+    local tallyEnds = max(t.at + TALLY_TERM, b.lesson and b.lesson.ends or 0)
+    ends, text = max(ends, tallyEnds), text .. format(';n %d %d %d %d %d %d', tallyEnds, t.epoch, t.at, t.calls, t.cost, t.recent)
+  end
+  if b.lesson or b.lease or b.dispensers or b.spacings or b.pause or b.about then
+    text, ends = sections.write(b, text, ends)
+  end
+  if ends > now then
+    return wallText .. (b.skew == 0 and ' 0' or format(' %d', b.skew)) .. text .. b.kept, format('%d', ceil((ends - now) / 1000) + SPARE_TTL_MS)
+  end
+end

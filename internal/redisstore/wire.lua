@@ -1,0 +1,124 @@
+-- Applies one batch of ops, atomically and at most once. wire.go writes the
+-- batch and reads the reply, and describes both.
+
+local texts
+
+local function whole(rule)
+  return (values[rule.whole] or buckets[rule.whole]) and stored.open(rule.whole)
+end
+
+function wire.run(op, priority)
+  local claims = { false }
+  for i = 4, #op, 4 do
+    local rule, flags = rules[op[i + 1]], op[i + 3]
+    claims[i / 4] = claim.new(stored.open(op[i]), whole(rule), rule, op[i + 2],
+      flags % 2 == 1, flags % 4 > 1, flags > 3 and texts[floor(flags / 4)], priority)
+  end
+  return op[2], claims
+end
+
+function wire.decision(refused, standings)
+  return (refused == 0 and ';d' or format(';d%d', refused)) .. standings
+end
+
+function wire.standing(c, uncharged, known, closes)
+  local b, o = c.bucket, c.obstacle
+  local text = (uncharged == 0 and b.skew == 0 and ';b' or format(';b%d %d', uncharged, b.skew)) .. known
+  if closes > 0 then
+    text = text .. format(';c%d', closes)
+  end
+  if o then
+    text = text .. format(';o%d %d %d %d %d %d', o.cause, o.limit, o.pause, o.wait, o.due, o.retry)
+  end
+  return text
+end
+
+function wire.known(b, free)
+  local t, l = b.tally, b.lesson
+  local text = format(';t%d %d %d %d %d', t.epoch, t.calls, t.cost, floor(tally.recentAt(t, b.now) / THOUSANDTHS + 0.5), free)
+  if l then
+    text = text .. format(';l%d %d %d;n', l.version, l.inCalls and 1 or 0, l.pace.stop > b.now and 1 or 0) .. l.notes
+  end
+  return b.pause and b.pause.strikes > 0 and text .. ';k' or text
+end
+
+local function apply(op)
+  if op[1] ~= TAKE then
+    return ops.apply(op, whole, texts)
+  end
+  local calls, claims = wire.run(op, op[3])
+  local _, text = take.decide(claims, calls, calls == 0)
+  return text
+end
+
+-- A rule's array part holds its limits.
+local function readRule(fields)
+  local rule = { whole = fields[1], slots = fields[2], shadow = fields[3] == 1, limited = fields[2] > 0 or #fields > 3, fixed = false }
+  for i = 4, #fields do
+    local id, n, refill, length, margin, span, even, resets = unpack(fields[i])
+    rule[i - 3] = { id = id, kind = byte(id), n = n, refill = refill, window = length, margin = margin, span = span,
+      even = even == 1, resets = resets, grain = floor(n / PRECISION), cell = max(floor(span / PRECISION), 1) }
+    rule.fixed = rule.fixed or byte(id) == FIXED
+  end
+  return rule
+end
+
+-- MGET reads a key of another type as missing, and SET would destroy it.
+local function markOtherTypes()
+  local missing = {}
+  for key = 2, #KEYS do
+    if not values[key] and held[key] >= 0 then
+      missing[#missing + 1] = KEYS[key]
+    end
+  end
+  if #missing > 0 and redis.call('EXISTS', unpack(missing)) > 0 then
+    for key = 2, #KEYS do
+      if not values[key] and redis.call('EXISTS', KEYS[key]) > 0 then
+        values[key] = 'foreign'
+      end
+    end
+  end
+end
+
+function wire.main()
+  local seq, validFrom, validUntil, batch
+  me, seq, validFrom, validUntil, rules, held, texts, batch = unpack(cjson.decode(ARGV[1]))
+  local time = redis.call('TIME')
+  wall, values, buckets = time[1] * SECOND + time[2], redis.call('MGET', unpack(KEYS)), {}
+  local wallText = format('%d', wall)
+
+  local lastSeq, after = match(values[1] or '', '^(%d+) ()%d')
+  if lastSeq and tonumber(lastSeq) >= tonumber(seq) then
+    return sub(values[1], after)
+  elseif wall < validFrom or (validUntil > 0 and wall >= validUntil) then
+    return wallText -- the calendar resets in the batch are for another time
+  end
+  markOtherTypes()
+  for i = 1, #rules do
+    rules[i] = readRule(rules[i])
+  end
+
+  local results = { wallText }
+  for i = 1, #batch do
+    local ok, result = pcall(apply, batch[i])
+    if not ok and not stored.reading then
+      error(result)
+    elseif not ok then -- a value that cannot be read fails the ops on its bucket, and no others
+      result, buckets[stored.reading], stored.reading = format(';!%d', stored.reading), nil, false
+    end
+    results[i + 1] = result
+  end
+
+  -- Redis has no rollback. If it is going to refuse writes, it refuses this first one.
+  local reply = table.concat(results, '\n')
+  redis.call('SET', KEYS[1], seq .. ' ' .. reply, 'PX', 'REPLY_TTL_MS')
+  for key, b in pairs(buckets) do
+    local text, lifetime = stored.write(b, wallText)
+    if text then
+      redis.call('SET', KEYS[key], text, 'PX', lifetime)
+    elseif values[key] then
+      redis.call('DEL', KEYS[key])
+    end
+  end
+  return reply
+end
