@@ -33,6 +33,7 @@ func sharedLimits() []sharedLimit {
 	one := func(l oldLimit) oldRule { return oldRule{limits: []oldLimit{l}} }
 	return []sharedLimit{
 		{"sliding", httpquota.SlidingWindow(10, s), one(oldLimit{'s', 10, 0, s}), model.Rolling(10, s), call, 200},
+		{"paced", httpquota.Paced(10, s), one(oldLimit{'s', 10, 0, s}), model.Rolling(10, s), call, 200},
 		{"fixed", httpquota.FixedWindow(10, s), one(oldLimit{'f', 10, 0, s}), model.FirstCall(10, s), call, 200},
 		{"calendar", httpquota.CalendarWindow(10, httpquota.Second, time.UTC), one(oldLimit{'c', 10, 0, s}), model.Aligned(10, s), call, 200},
 		{"token bucket", httpquota.TokenBucket(10, s, 5), one(oldLimit{'t', 5, 10, s}), model.Bucket(5, s/10), call, 205},
