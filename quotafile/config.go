@@ -2,7 +2,7 @@ package quotafile
 
 import (
 	"cmp"
-	"time"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -47,24 +47,52 @@ func (d *decoder) config(f field) httpquota.Config {
 
 func (d *decoder) rule(index int, f field) httpquota.Rule {
 	var r httpquota.Rule
+	var visible []element[httpquota.Key]
 	feedback := true
 	lines := d.fill(f, form{
-		"name":     scalar(d, &r.Name, parseText),
-		"match":    list(d, index, &r.Match, d.pattern),
-		"except":   list(d, index, &r.Except, d.pattern),
-		"when":     func(f field) { r.When = d.labels(f) },
-		"per":      list(d, index, &r.Per, d.key),
-		"limits":   list(d, index, &r.Limits, d.limits),
-		"costs":    list(d, index, &r.Costs, d.costs),
-		"mode":     scalar(d, &r.Mode, parseMode),
-		"max_wait": scalar(d, &r.MaxWait, setting(parseDuration)),
-		"margin":   scalar(d, &r.Margin, parseMargin),
-		"shadow":   scalar(d, &r.Shadow, parseSwitch),
-		"feedback": scalar(d, &feedback, parseSwitch),
+		"name":      scalar(d, &r.Name, parseText),
+		"match":     list(d, index, &r.Match, d.pattern),
+		"except":    list(d, index, &r.Except, d.pattern),
+		"when":      func(f field) { r.When = d.pairs(f) },
+		"per":       list(d, index, &r.Per, d.key),
+		"limits":    list(d, index, &r.Limits, d.limits),
+		"costs":     list(d, index, &r.Costs, d.costs),
+		"mode":      scalar(d, &r.Mode, parseMode),
+		"max_wait":  scalar(d, &r.MaxWait, setting(parseDuration)),
+		"margin":    scalar(d, &r.Margin, parseMargin),
+		"shadow":    scalar(d, &r.Shadow, parseSwitch),
+		"feedback":  scalar(d, &feedback, parseSwitch),
+		"follow":    scalar(d, &r.Follow, parseText),
+		"replies":   list(d, index, &r.Replies, d.reply),
+		"fair_by":   func(f field) { r.FairBy = d.oneKey(f) },
+		"overrides": list(d, index, &r.Overrides, d.override),
+		"estimate":  func(f field) { r.Estimate = d.measure(f) },
+		"usage":     func(f field) { r.Usage = d.measure(f) },
+		"visible": func(f field) {
+			for item := range d.items(f) {
+				visible = append(visible, d.key(item)...)
+			}
+		},
 	})
+	if lines != nil {
+		d.makeVisible(index, r.Per, visible)
+	}
 	r.NoFeedback = !feedback
 	d.locate(index, f.line, lines)
 	return r
+}
+
+// makeVisible marks those of a rule's per keys that it lists under visible.
+func (d *decoder) makeVisible(rule int, per []httpquota.Key, visible []element[httpquota.Key]) {
+	for _, v := range visible {
+		i := slices.IndexFunc(per, func(k httpquota.Key) bool { return k.String() == v.value.String() })
+		if i < 0 {
+			d.fail(v.line, "visible: %.64q is not one of the rule's per keys: add it to per, or remove it here", v.value)
+			continue
+		}
+		per[i] = per[i].Visible()
+		d.lines[place{rule, "visible", i}] = v.line
+	}
 }
 
 // An element is one element of a Rule's slice, and the line that it is on.
@@ -92,28 +120,32 @@ func (d *decoder) pattern(f field) []element[string] {
 	return []element[string]{{text, f.line}}
 }
 
-func (d *decoder) labels(f field) map[string]string {
-	labels := make(map[string]string)
-	for _, label := range d.fields(f) {
-		if d.expect(field{f.key, label.line, label.value}, yaml.ScalarNode) {
-			labels[label.key] = label.value.Value
+// pairs reads names and their values, which may be empty.
+func (d *decoder) pairs(f field) map[string]string {
+	pairs := make(map[string]string)
+	for _, pair := range d.fields(f) {
+		if d.expect(field{f.key, pair.line, pair.value}, yaml.ScalarNode) {
+			pairs[pair.key] = pair.value.Value
 		}
 	}
-	return labels
+	return pairs
 }
 
 func (d *decoder) key(f field) []element[httpquota.Key] {
+	return []element[httpquota.Key]{{d.oneKey(f), f.line}}
+}
+
+func (d *decoder) oneKey(f field) (key httpquota.Key) {
 	// With a space after its colon, YAML takes "header: Name" for a mapping.
 	if pair := f.value.Content; f.value.Kind == yaml.MappingNode && len(pair) == 2 {
 		source, name := resolve(pair[0]), resolve(pair[1])
 		if !d.expect(field{f.key, f.line, name}, yaml.ScalarNode) {
-			return nil
+			return key
 		}
 		f.value = &yaml.Node{Kind: yaml.ScalarNode, Value: source.Value + ":" + name.Value}
 	}
-	var key httpquota.Key
 	scalar(d, &key, parseKey)(f)
-	return []element[httpquota.Key]{{key, f.line}}
+	return key
 }
 
 func (d *decoder) costs(f field) []element[httpquota.Cost] {
@@ -135,66 +167,4 @@ func (d *decoder) costs(f field) []element[httpquota.Cost] {
 		costs[i] = element[httpquota.Cost]{httpquota.Cost{Match: p.value, N: n}, p.line}
 	}
 	return costs
-}
-
-// companions are the pairs of keys that a limit needs together.
-var companions = [][2]string{{"calendar", "zone"}, {"token_bucket", "burst"}}
-
-// limits reads a mapping that has one limit, or several of different kinds.
-func (d *decoder) limits(f field) []element[httpquota.Limit] {
-	var (
-		sliding, fixed, refill rate[time.Duration]
-		calendar               rate[httpquota.Unit]
-		zone                   *time.Location
-		gap                    time.Duration
-		burst, slots           int
-	)
-	if f.value.Kind == yaml.ScalarNode && !isNull(f.value) {
-		d.fail(f.line, `limits: %.64q needs a kind, a colon and a space, as in "sliding: 30/min"`, f.value.Value)
-		return nil
-	}
-	lines := d.fill(f, form{
-		"sliding":      scalar(d, &sliding, rateOf(parseDuration)),
-		"fixed":        scalar(d, &fixed, rateOf(parseDuration)),
-		"calendar":     scalar(d, &calendar, rateOf(parseCalendarUnit)),
-		"zone":         scalar(d, &zone, d.zone),
-		"token_bucket": scalar(d, &refill, rateOf(parseDuration)),
-		"burst":        scalar(d, &burst, parseCount),
-		"min_interval": scalar(d, &gap, parseDuration),
-		"concurrency":  scalar(d, &slots, parseCount),
-	})
-	if lines != nil && len(lines) == 0 {
-		d.fail(f.line, `limits: the limit is empty: write one such as "sliding: 30/min"`)
-	}
-	for _, pair := range companions {
-		if a, b := lines[pair[0]], lines[pair[1]]; (a == 0) != (b == 0) {
-			d.fail(max(a, b), "limits: %s and %s go together: write both in one item of the list", pair[0], pair[1])
-		}
-	}
-	kinds := map[string]httpquota.Limit{
-		"sliding":      httpquota.SlidingWindow(sliding.n, sliding.per),
-		"fixed":        httpquota.FixedWindow(fixed.n, fixed.per),
-		"calendar":     httpquota.CalendarWindow(calendar.n, calendar.per, zone),
-		"token_bucket": httpquota.TokenBucket(refill.n, refill.per, burst),
-		"min_interval": httpquota.MinInterval(gap),
-		"concurrency":  httpquota.Concurrency(slots),
-	}
-	var limits []element[httpquota.Limit]
-	if lines != nil {
-		for _, written := range d.fields(f) {
-			if limit, ok := kinds[written.key]; ok {
-				limits = append(limits, element[httpquota.Limit]{limit, written.line})
-			}
-		}
-	}
-	return limits
-}
-
-// zone is parseZone, once for each name: loading a zone is slow, and keeps kilobytes.
-func (d *decoder) zone(name string) (*time.Location, error) {
-	var err error
-	if d.zones[name] == nil {
-		d.zones[name], err = parseZone(name)
-	}
-	return d.zones[name], err
 }

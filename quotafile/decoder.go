@@ -19,11 +19,18 @@ type decoder struct {
 	path  string
 	errs  []error
 	lines map[place]int
-	zones map[string]*time.Location
+
+	// A large file repeats a few zones and rates, which are slow to parse.
+	zone func(string) (*time.Location, error)
+	rate func(string) (rate[time.Duration], error)
 
 	// secret is set where a word that is out of place may be an override's key,
 	// which no error may show.
 	secret bool
+}
+
+func newDecoder(path string) *decoder {
+	return &decoder{path: path, lines: make(map[place]int), zone: remembered(parseZone), rate: remembered(rateOf(parseDuration))}
 }
 
 // A field is a key and its value, or an item of the list under a key.

@@ -41,7 +41,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		d.fail(1, "the file is empty: list at least one rule under rules")
 	case len(roots) > 1:
 		d.fail(roots[1].Line, "a second document starts here: list all the rules in one")
-	case d.measure(roots[0], 0, &size{maxNodes: min(spareNodes+len(data), maxNodes)}):
+	case d.fits(roots[0], 0, &size{maxNodes: min(spareNodes+len(data), maxNodes)}):
 		return roots[0]
 	}
 	return nil
@@ -85,7 +85,7 @@ var hints = []struct {
 	line *regexp.Regexp
 	fix  string
 }{
-	{regexp.MustCompile(`[:[,-]\s*(\*[^\w-]|\{\w+\}\.)|\[[^"']*[/.]\{`), "put quotes around a pattern that has { or starts with *"},
+	{regexp.MustCompile(`[:[,-]\s*(\*[^\w-]|\{\w+\}\.)|\[[^"']*[/.]\{`), "put quotes around a value that has { or starts with *"},
 	{regexp.MustCompile(`^ *\t`), "indent with spaces"},
 	{regexp.MustCompile("\u00a0"), "replace the no-break space with a plain one"},
 	{regexp.MustCompile("^```"), "remove the Markdown fence"},

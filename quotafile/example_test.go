@@ -2,6 +2,7 @@ package quotafile_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"log/slog"
 	"net/http"
@@ -9,6 +10,19 @@ import (
 	"github.com/httpquota/httpquota"
 	"github.com/httpquota/httpquota/quotafile"
 )
+
+// rulesFile could come from a //go:embed line, or from a configuration service.
+var rulesFile = []byte(`rules: {name: search, match: api.github.com/search/, limits: {sliding: 30/min}}`)
+
+func ExampleParse() {
+	cfg, err := quotafile.Parse("rules.yaml", rulesFile)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	fmt.Println(cfg.Rules[0].Name, cfg.Rules[0].Limits)
+	// Output: search [30 in any 1m]
+}
 
 func ExampleWatcher() {
 	ctx, cancel := context.WithCancel(context.Background())

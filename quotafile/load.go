@@ -21,7 +21,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/httpquota/httpquota"
 )
@@ -54,7 +53,7 @@ func Parse(name string, data []byte) (httpquota.Config, error) {
 	if len(data) > maxBytes {
 		return httpquota.Config{}, fmt.Errorf("%s: the file is larger than the limit of %d MiB", name, maxBytes>>20)
 	}
-	d := &decoder{path: name, lines: make(map[place]int), zones: make(map[string]*time.Location)}
+	d := newDecoder(name)
 	var cfg httpquota.Config
 	// Each stage needs the last to be sound, or one mistake would be told twice.
 	if root := d.document(data); len(d.errs) == 0 {

@@ -79,10 +79,13 @@ func TestSchemaAndLoaderKnowTheSameKeys(t *testing.T) {
 	}
 	const unknown = "unheard_of: 1"
 	for text, o := range map[string]object{
-		atTop(unknown):                      schema,
-		inRule(unknown):                     schema.Definitions["rule"],
-		inRule("limits: {" + unknown + "}"): schema.Definitions["limit"],
-		inRule("costs: {" + unknown + "}"):  schema.Definitions["cost"],
+		atTop(unknown):                         schema,
+		inRule(unknown):                        schema.Definitions["rule"],
+		inRule("limits: {" + unknown + "}"):    schema.Definitions["limit"],
+		inRule("costs: {" + unknown + "}"):     schema.Definitions["cost"],
+		inRule("overrides: {" + unknown + "}"): schema.Definitions["override"],
+		inRule("replies: {" + unknown + "}"):   schema.Definitions["reply"],
+		inRule("usage: {" + unknown + "}"):     schema.Definitions["formula"],
 	} {
 		want := "use one of " + strings.Join(slices.Sorted(maps.Keys(o.Properties)), ", ")
 		if _, err := parseString(text); err == nil || !strings.HasSuffix(err.Error(), want) {

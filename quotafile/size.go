@@ -60,8 +60,8 @@ func (d *decoder) screen(data []byte) bool {
 // A size counts a tree's keys and values, and the bytes of their text.
 type size struct{ nodes, bytes, maxNodes int }
 
-// measure adds n to total as if its aliases were expanded, and gives up at the first limit.
-func (d *decoder) measure(n *yaml.Node, depth int, total *size) bool {
+// fits adds n to total as if its aliases were expanded, and gives up at the first limit.
+func (d *decoder) fits(n *yaml.Node, depth int, total *size) bool {
 	line := n.Line
 	n = resolve(n)
 	total.nodes++
@@ -75,7 +75,7 @@ func (d *decoder) measure(n *yaml.Node, depth int, total *size) bool {
 		d.fail(line, "the YAML tag%s is not supported: remove it, or put the value in quotes", d.quoted(n.Tag))
 	default:
 		for _, child := range n.Content {
-			if !d.measure(child, depth+1, total) {
+			if !d.fits(child, depth+1, total) {
 				return false
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/httpquota/httpquota"
@@ -44,12 +46,32 @@ func (d *decoder) validate(cfg httpquota.Config) {
 			d.fail(0, "%v", err)
 			continue
 		}
-		// The fields that can still be wrong here are all of one word, as their keys are.
-		subject := strings.ToLower(e.Name)
-		if e.RuleName != "" {
-			subject = fmt.Sprintf("rule %.64q: %s", e.RuleName, subject)
+		key := strings.ToLower(wordStart.ReplaceAllString(e.Name, "${1}_$2"))
+		if key == "per" && strings.Contains(e.Problem, "cannot be visible") {
+			key = "visible" // in Go it is part of the Key
 		}
-		line := cmp.Or(d.lines[place{e.Rule, fold(e.Name), e.Index}], d.lines[place{e.Rule, "", noIndex}])
-		d.fail(line, "%s: %s", subject, e.Problem)
+		line := cmp.Or(d.lines[place{e.Rule, fold(key), e.Index}], d.lines[place{e.Rule, "", noIndex}])
+		if e.RuleName != "" {
+			key = fmt.Sprintf("rule %.64q: %s", e.RuleName, key)
+		}
+		d.fail(line, "%s: %s", key, d.reword(e))
 	}
+}
+
+// wordStart finds where a field's name, such as FairBy, has the underscore of its key.
+var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
+
+var (
+	otherOverride = regexp.MustCompile(`Overrides\[(\d+)\]`)
+	fileWords     = strings.NewReplacer("remove it or NoFeedback", "remove it, or turn feedback on", "keys to Per", "keys to per")
+)
+
+// reword puts a problem, which the core tells in terms of Go, in terms of the file.
+func (d *decoder) reword(e *invalid.FieldError) string {
+	problem := fileWords.Replace(e.Problem)
+	if other := otherOverride.FindStringSubmatch(problem); other != nil {
+		index, _ := strconv.Atoi(other[1]) // it is all digits
+		problem = strings.Replace(problem, other[0], fmt.Sprint("the one on line ", d.lines[place{e.Rule, "overrides", index}]), 1)
+	}
+	return problem
 }

@@ -48,6 +48,21 @@ func setting[T comparable](parse func(string) (T, error)) func(string) (T, error
 	}
 }
 
+// remembered makes parse do its work once for each text.
+func remembered[T any](parse func(string) (T, error)) func(string) (T, error) {
+	known := make(map[string]T)
+	return func(s string) (T, error) {
+		if value, ok := known[s]; ok {
+			return value, nil
+		}
+		value, err := parse(s)
+		if err == nil {
+			known[s] = value
+		}
+		return value, err
+	}
+}
+
 var (
 	countSyntax     = regexp.MustCompile(`^(0|[1-9]\d*|[1-9]\d{0,2}([,_ ]\d{3})+)$`)
 	ambiguousNumber = regexp.MustCompile(`^(\d+[.,][\d.,]+|0\d+)$`) // 1,5 and 5.000, or 010 which may be octal
@@ -138,15 +153,32 @@ func parseDuration(s string) (time.Duration, error) {
 	return time.Duration(math.Round(total)), nil
 }
 
-func parseCalendarUnit(s string) (httpquota.Unit, error) {
+// A period is what a calendar limit counts in: one unit, or else a part of the day.
+type period struct {
+	unit   httpquota.Unit
+	length time.Duration
+}
+
+func (p period) limit(n int, zone *time.Location) httpquota.Limit {
+	if p.unit != 0 {
+		return httpquota.CalendarWindow(n, p.unit, zone)
+	}
+	return httpquota.ClockWindow(n, p.length, zone)
+}
+
+func parsePeriod(s string) (period, error) {
 	name := strings.TrimSpace(strings.TrimPrefix(s, "1"))
 	if strings.EqualFold(name, "m") {
-		return 0, errMinuteOrMonth
+		return period{}, errMinuteOrMonth
 	}
 	if u, err := parseUnit(name); err == nil && u.calendar != 0 {
-		return u.calendar, nil
+		return period{unit: u.calendar}, nil
 	}
-	return 0, errors.New("needs one period of the calendar: use second, minute, hour, day or month")
+	length, err := parseDuration(s)
+	if err != nil || length == 0 || 24*time.Hour%length != 0 {
+		return period{}, errors.New("needs one period of the calendar: use second, minute, hour, day or month, or a part that divides a day, such as 15min")
+	}
+	return period{length: length}, nil
 }
 
 // parseMargin turns none and zero into the negative that a Rule takes for none.
@@ -173,7 +205,7 @@ var (
 )
 
 // rateOf returns a parser for "30/1m", "30 per minute" and the like.
-func rateOf[P any](parsePeriod func(string) (P, error)) func(string) (rate[P], error) {
+func rateOf[P any](parsePer func(string) (P, error)) func(string) (rate[P], error) {
 	return func(s string) (r rate[P], err error) {
 		m := rateSyntax.FindStringSubmatch(squeeze(s))
 		if m == nil {
@@ -182,11 +214,11 @@ func rateOf[P any](parsePeriod func(string) (P, error)) func(string) (rate[P], e
 		if r.n, err = parseCount(m[1]); err != nil {
 			return r, err
 		}
-		period := m[2]
-		if unitAlone.MatchString(period) {
-			period = "1" + period
+		per := m[2]
+		if unitAlone.MatchString(per) {
+			per = "1" + per
 		}
-		r.per, err = parsePeriod(period)
+		r.per, err = parsePer(per)
 		return r, err
 	}
 }
@@ -217,6 +249,7 @@ var namedKeys = map[string]func(string) httpquota.Key{
 	"query":  httpquota.ByQuery,
 	"param":  httpquota.ByParam,
 	"label":  httpquota.ByLabel,
+	"body":   httpquota.ByBody,
 }
 
 func parseKey(s string) (httpquota.Key, error) {
@@ -232,5 +265,5 @@ func parseKey(s string) (httpquota.Key, error) {
 	case source == "path" && !named:
 		return httpquota.ByPath(), nil
 	}
-	return httpquota.Key{}, errors.New("is not a key: use header:NAME, query:NAME, param:NAME, label:NAME, host or path")
+	return httpquota.Key{}, errors.New("is not a key: use header:NAME, query:NAME, param:NAME, label:NAME, body:FIELD, host or path")
 }

@@ -41,3 +41,30 @@ rules:
       - concurrency: 1200
     margin: none
     feedback: off
+  - name: tokens
+    match: POST api.example.com/search/chat
+    per: [label:account, body:model]
+    visible: [body:model]
+    fair_by: label:customer
+    limits:
+      - paced: 90,000/min
+      - calendar: 500,000/15min
+        zone: UTC
+    overrides:
+      - key: [acme, large-*]
+        limits: [{paced: 30000/min}, {concurrency: 2}]
+      - key: [007, ""]
+        limits: {fixed: 5/hour}
+    follow: x-ratelimit-remaining-tokens
+    estimate: {max: [text_tokens, {sum: ["field:max_tokens", "field:n"]}]}
+    usage: field:usage.total_tokens
+    replies:
+      - {status: 304, cost: 0}
+      - {status: 429, header: {X-RateLimit-Scope: global}, rule: app}
+      - {status: 403, body: secondary rate limit, pause: 1m}
+      - {status: [403, 429], body: quotaExceeded, pause: reset}
+      - {status: 418, pause: backoff}
+      - {header: {X-Pool: "*", X-Reason: ""}, ignore: true}
+      - {status: 503}
+  - name: app
+    match: api.example.com
