@@ -1,6 +1,7 @@
 package httpquota
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"net/http"
@@ -88,4 +89,30 @@ func (r *rule) whyNot(req *http.Request, opts *options) string {
 	}
 	label := r.missingLabel(opts)
 	return fmt.Sprintf("the call lacks the label %q with the value %q", label, r.When[label])
+}
+
+// String describes the verdict to a person, as in "pause 1m, on rule app".
+func (v Verdict) String() string {
+	var parts []string
+	switch {
+	case v.ignore:
+		parts = append(parts, "ignore")
+	case v.pause && v.duration > 0:
+		parts = append(parts, "pause "+brief(v.duration))
+	case v.pause:
+		parts = append(parts, "back off")
+	}
+	switch {
+	case v.hasCount && v.resetIn > 0:
+		parts = append(parts, fmt.Sprintf("%d left for %s", v.remaining, brief(v.resetIn)))
+	case v.hasCount:
+		parts = append(parts, fmt.Sprintf("%d left until the window ends", v.remaining))
+	}
+	if v.hasCost {
+		parts = append(parts, fmt.Sprint("cost ", v.cost))
+	}
+	if v.on != "" {
+		parts = append(parts, "on rule "+v.on)
+	}
+	return cmp.Or(strings.Join(parts, ", "), "as usual")
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +28,7 @@ func checkCommand() *cobra.Command {
 			for _, r := range cfg.Rules {
 				t.row(title(r), join(r.Per, ", "), join(r.Limits, "; "))
 				noteScope(t, r)
+				noteBehavior(t, r)
 			}
 			return t.flush()
 		},
@@ -49,4 +53,58 @@ func noteScope(t *table, r httpquota.Rule) {
 			t.note("when: %s=%s", label, value)
 		}
 	}
+}
+
+// noteBehavior says what a rule does besides counting calls against its limits.
+// It only counts the overrides, whose values may be secrets.
+func noteBehavior(t *table, r httpquota.Rule) {
+	note := func(key, value string) {
+		if value != "" {
+			t.note("%s: %s", key, value)
+		}
+	}
+	note("visible", join(visibleKeys(r), ", "))
+	if len(r.Overrides) > 0 {
+		t.note("overrides: %d", len(r.Overrides))
+	}
+	note("fair_by", r.FairBy.String())
+	note("estimate", r.Estimate.String())
+	note("usage", r.Usage.String())
+	note("follow", r.Follow)
+	for _, c := range r.Replies {
+		t.note("replies: %s: %v", conditions(c), c.Then)
+	}
+}
+
+func visibleKeys(r httpquota.Rule) []httpquota.Key {
+	// A key is visible if making it so changes nothing.
+	return slices.DeleteFunc(slices.Clone(r.Per), func(k httpquota.Key) bool { return !reflect.DeepEqual(k, k.Visible()) })
+}
+
+func conditions(c httpquota.ReplyCase) string {
+	var parts []string
+	if len(c.Status) > 0 {
+		codes := make([]string, len(c.Status))
+		for i, code := range c.Status {
+			codes[i] = fmt.Sprint(code)
+		}
+		parts = append(parts, "status "+strings.Join(codes, " or "))
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Header)) {
+		switch value := c.Header[name]; value {
+		case "":
+			parts = append(parts, "no header "+name)
+		case "*":
+			parts = append(parts, "header "+name)
+		default:
+			parts = append(parts, fmt.Sprintf("header %s is %q", name, value))
+		}
+	}
+	if c.Body != "" {
+		parts = append(parts, fmt.Sprintf("body has %q", c.Body))
+	}
+	if len(parts) == 0 {
+		return "any response"
+	}
+	return strings.Join(parts, ", ")
 }

@@ -1,35 +1,33 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/httpquota/httpquota"
 )
 
 func explainCommand() *cobra.Command {
-	var headers, labels []string
+	var flags requestFlags
 	cmd := &cobra.Command{
 		Use:   "explain FILE METHOD URL",
 		Short: "Show what each rule makes of a request",
-		Long: `Show which rules apply to a request, with its cost and bucket under each and the
-rule that takes the provider's feedback, and why the other rules do not apply.
-It sends nothing, and does not use Redis. It exits with 4 if no rule applies.`,
+		Long: `Show which rules apply to a request, with its cost, bucket and limits under each
+and the rule that takes the provider's feedback, and why the other rules do not
+apply. It sends nothing, and does not use Redis. It exits with 4 if no rule applies.`,
 		Example: `  httpquota explain rules.yaml GET https://api.github.com/search/code -H "Authorization: Bearer $TOKEN"
-  httpquota explain rules.yaml POST api.openai.com/v1/responses --label model=gpt-4o`,
+  httpquota explain rules.yaml GET api.example.com/orders --label customer=acme
+  httpquota explain rules.yaml POST api.openai.com/v1/responses -d '{"model": "gpt-4o", "input": "Hello"}'`,
 		Args: cobra.ExactArgs(3),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			req, err := newRequest(cmd.Context(), args[1], args[2], headers, labels)
+			req, err := flags.request(cmd.Context(), args[1], args[2], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
@@ -40,38 +38,11 @@ It sends nothing, and does not use Redis. It exits with 4 if no rule applies.`,
 			return explain(cmd.OutOrStdout(), cfg, req)
 		},
 	}
-	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a header of the request, as `'NAME: VALUE'`; may be repeated")
-	cmd.Flags().StringArrayVarP(&labels, "label", "l", nil, "a label of the call, as `NAME=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVarP(&flags.headers, "header", "H", nil, "a header of the request, as `'NAME: VALUE'`; may be repeated")
+	cmd.Flags().StringArrayVarP(&flags.labels, "label", "l", nil, "a label of the call, as `NAME=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVarP(&flags.data, "data", "d", nil, "the request's `BODY`, JSON or a form; @FILE reads a file, and @- the standard input")
 	return cmd
 }
-
-// newRequest quotes no argument in its errors, since any may hold a secret.
-func newRequest(ctx context.Context, method, url string, headers, labels []string) (*http.Request, error) {
-	for _, label := range labels {
-		name, value, ok := strings.Cut(label, "=")
-		if !ok || name == "" {
-			return nil, errors.New("--label needs NAME=VALUE")
-		}
-		ctx = httpquota.WithLabel(ctx, name, value)
-	}
-	if !hasScheme.MatchString(url) {
-		url = "https://" + url
-	}
-	req, err := http.NewRequestWithContext(ctx, strings.ToUpper(method), url, nil)
-	if err != nil || req.URL.Host == "" {
-		return nil, errors.New("METHOD or URL is not valid: write them as in GET https://api.example.com/path")
-	}
-	for _, header := range headers {
-		name, value, ok := strings.Cut(header, ":")
-		if !ok || !httpguts.ValidHeaderFieldName(name) {
-			return nil, errors.New("--header needs 'NAME: VALUE'")
-		}
-		req.Header.Add(name, strings.TrimSpace(value))
-	}
-	return req, nil
-}
-
-var hasScheme = regexp.MustCompile(`^\w+://`)
 
 func explain(w io.Writer, cfg httpquota.Config, req *http.Request) error {
 	lim, err := httpquota.New(httpquota.NewMemoryStore(), cfg)
@@ -89,7 +60,12 @@ func explain(w io.Writer, cfg httpquota.Config, req *http.Request) error {
 		t := newTable(w, "APPLIES", "COST", "BUCKET", "PER", "FEEDBACK", "LIMITS")
 		for i, e := range explanations {
 			if r := cfg.Rules[i]; e.Applies {
-				t.row(title(r), strconv.Itoa(e.Cost), shortID(e.BucketID), partition(r, e), yesOrNo(e.GetsFeedback), join(r.Limits, "; "))
+				limits := join(r.Limits, "; ")
+				if e.Limits != nil {
+					limits = join(e.Limits, "; ") + " (override)"
+				}
+				t.row(title(r), strconv.Itoa(e.Cost), shortID(e.BucketID), partition(r, e), yesOrNo(e.GetsFeedback), limits)
+				noteBehavior(t, r)
 			}
 		}
 		if err := t.flush(); err != nil {

@@ -100,6 +100,42 @@ func TestExplain(t *testing.T) {
 		"the method is POST, not GET", "no rule applies")
 }
 
+const llm = `
+rules:
+  - name: tokens
+    match: POST api.example.com/chat
+    except: POST api.example.com/chat/free
+    when: {job: batch, tier: ""}
+    per: body:model
+    fair_by: label:customer
+    limits: [{paced: 9000/min}, {calendar: 50000/15min, zone: UTC}]
+    overrides: {key: large-*, limits: {paced: 3000/min}}
+    estimate: {max: [text_tokens, field:max_tokens]}
+    usage: field:usage.total_tokens
+    follow: x-ratelimit-remaining-tokens
+    replies:
+      - {status: [403, 429], header: {X-Scope: app, X-Pool: "*", X-Reason: ""}, body: slow down, pause: 1m}
+      - {cost: 0}
+  - name: jobs
+`
+
+// behavior is what both check and explain say under the rule "tokens".
+const behavior = `^ ; overrides: 1
+ ; fair_by: label:customer
+ ; estimate: \{max: \[text_tokens, field:max_tokens\]\}
+ ; usage: field:usage.total_tokens
+ ; follow: x-ratelimit-remaining-tokens
+ ; replies: status 403 or 429, header X-Pool, no header X-Reason, header X-Scope is "app", body has "slow down": pause 1m
+ ; replies: any response: cost 0$`
+
+func TestCheckShowsWhatEachRuleMatchesAndDoes(t *testing.T) {
+	shows(t, cli(t, exitOK, "check", rulesFile(t, llm)), behavior, `^tokens ; body:model ; 9000 .*; 50000 .*15m.*
+ ; match: POST api.example.com/chat
+ ; except: POST api.example.com/chat/free
+ ; when: job=batch
+ ; when: no label tier$`, "^jobs ; - ; -\n ; match: no request")
+}
+
 func TestExplainKeepsTheURLToItself(t *testing.T) {
 	file := rulesFile(t, rules)
 	for _, path := range []string{"/bot" + secret, "/a, not " + secret, "/\"a%1b, not " + secret} {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -22,26 +21,27 @@ const redisHelp = `Redis is named by --redis, or else REDIS_URL (rediss:// is TL
 // errBadURL stands for the parsers' errors, which quote the URL or a piece of it.
 var errBadURL = errors.New("the Redis URL is not valid: check its options, and percent-encode any of @ / ? # % in a password")
 
-// connect returns a client that has reached its server.
+// connect returns a client of the right kind for the server. Whether the
+// client may use the server is left to [httpquota.Limiter.Ping].
 func connect(ctx context.Context, rawURL string) (redis.UniversalClient, error) {
 	client, err := newClient(rawURL)
+	if one, ok := client.(*redis.Client); ok && inCluster(ctx, one) {
+		one.Close()
+		client, err = newClusterClient(rawURL)
+	}
 	if err != nil {
 		return nil, errBadURL
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := client.Ping(ctx).Err(); err != nil {
-		client.Close()
-		return nil, exitError{exitRedis, fmt.Errorf("cannot use Redis: %w", err)}
-	}
-	// Nothing in the URL of one node says that it is part of a Cluster.
-	if one, ok := client.(*redis.Client); ok && one.ClusterInfo(ctx).Err() == nil {
-		one.Close()
-		if client, err = newClusterClient(rawURL); err != nil {
-			return nil, errBadURL
-		}
-	}
 	return client, nil
+}
+
+// inCluster asks a node whether it is part of a Cluster, which its URL does not say.
+func inCluster(ctx context.Context, node *redis.Client) bool {
+	err := node.ClusterInfo(ctx).Err()
+	if redis.IsPermissionError(err) {
+		err = node.ClusterSlots(ctx).Err() // which every Cluster client must be allowed
+	}
+	return err == nil
 }
 
 func newClient(rawURL string) (redis.UniversalClient, error) {

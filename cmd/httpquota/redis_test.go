@@ -126,6 +126,22 @@ func TestOneServer(t *testing.T) {
 	shows(t, cli(t, exitRedis, "status", rulesFile(t, rules), "--redis", "redis://:not-"+secret+"@"+s.Addr), "WRONGPASS")
 }
 
+// grant makes the user "quota", with the ACL that the docs give and any further commands.
+func grant(t *testing.T, admin *redis.Client, further ...string) {
+	least := strings.Fields("on >" + secret + " ~{shop}:* +evalsha +eval +time +mget +exists +set +del +scan")
+	must(admin.ACLSetUser(t.Context(), "quota", append(least, further...)...).Result())
+}
+
+func TestEveryCommandWorksUnderTheLeastACL(t *testing.T) {
+	t.Parallel()
+	s, _ := startRedis(t)
+	url := "redis://quota:" + secret + "@" + s.Addr
+	admin := redis.NewClient(&redis.Options{Addr: s.Addr, Password: secret})
+	grant(t, admin)
+	operate(t, url, admin)
+	shows(t, cli(t, exitRedis, "status", rulesFile(t, rules), "--redis", url, "--namespace", "other"), "cannot use Redis.*NOPERM")
+}
+
 func TestSentinel(t *testing.T) {
 	t.Parallel()
 	primary, client := startRedis(t)
@@ -156,15 +172,22 @@ func TestCluster(t *testing.T) {
 	url := "redis://:" + secret + "@" + addrs[1-must(nodes[0].ClusterKeySlot(t.Context(), "shop").Result())/8192]
 	operate(t, url, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs, Password: secret}))
 	shows(t, cli(t, exitOK, "status", rulesFile(t, rules), "--redis", url+"?addr="+addrs[0]+"&addr="+addrs[1]), "^batch")
+
+	for _, node := range nodes {
+		grant(t, node, "+cluster|shards", "+cluster|slots", "+asking")
+	}
+	shows(t, cli(t, exitOK, "status", rulesFile(t, rules), "--redis", strings.Replace(url, "//", "//quota", 1)), "^batch")
 }
 
 func TestStatusShowsWaitersAndTheProvidersCount(t *testing.T) {
 	_, client := mini(t)
 	file := rulesFile(t, rules)
 	r := newReplica(t, file, client)
-	r.provider.RegisterNoResponder(httpmock.NewStringResponder(http.StatusOK, "").
-		HeaderSet(http.Header{"X-Ratelimit-Remaining": {"42"}, "X-Ratelimit-Reset": {"600"}}))
-	r.spend(t, token, token, token) // 42 after the first, so 40 after the third
+	for _, left := range []string{"42", "41", "40"} {
+		r.provider.RegisterNoResponder(httpmock.NewStringResponder(http.StatusOK, "").
+			HeaderSet(http.Header{"X-Ratelimit-Remaining": {left}, "X-Ratelimit-Reset": {"600"}}))
+		r.spend(t, token)
+	}
 	go r.search(t.Context(), token) //nolint:errcheck // it waits until the test ends
 	eventually(t, "the waiter", func() bool { return must(r.Status(t.Context(), "search", token)).Buckets[0].Waiters == 1 })
 

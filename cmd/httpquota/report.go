@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,24 +14,25 @@ import (
 	"github.com/httpquota/httpquota"
 )
 
-// writeTable writes a row for each limit of each bucket.
+// writeTable writes a row for each limit of each bucket. The KEY column is
+// there only if some rule has a visible key.
 func writeTable(w io.Writer, statuses []ruleStatus) error {
-	t := newTable(w, "RULE", "BUCKET", "LIMIT", "USAGE", "USED", "LEFT", "RESET", "WAITING", "PAUSED")
+	header := []string{"RULE", "BUCKET", "LIMIT", "USAGE", "USED", "LEFT", "RESET", "WAITING", "PAUSED"}
+	if slices.ContainsFunc(statuses, func(s ruleStatus) bool {
+		return len(visibleKeys(s.rule)) > 0 || slices.ContainsFunc(s.Buckets, hasValues)
+	}) {
+		header = append(header, "KEY")
+	}
+	t := newTable(w, header...)
+	add := func(cells ...string) { t.row(cells[:len(header)]...) }
 	for _, s := range statuses {
 		if len(s.Buckets) == 0 {
-			t.row(title(s.rule), "", cmp.Or(s.whyEmpty, "no recent calls"), "", "", "", "", "", roundUp(s.PausedFor))
+			add(title(s.rule), "", cmp.Or(s.whyEmpty, "no recent calls"), "", "", "", "", "", roundUp(s.PausedFor), "")
 		}
 		for _, b := range s.Buckets {
-			row := func(limit, usage, used, left string, resetIn time.Duration) {
-				t.row(title(s.rule), shortID(b.ID), limit, usage, used, left, roundUp(resetIn), strconv.Itoa(b.Waiters), roundUp(b.PausedFor))
-			}
-			for _, l := range b.Limits {
-				row(l.Limit.String(), bar(l), strconv.Itoa(l.Used), strconv.Itoa(l.Remaining), l.ResetIn)
-			}
-			if b.ProviderResetIn > 0 {
-				row("the provider's count", "", "", strconv.Itoa(b.ProviderRemaining), b.ProviderResetIn)
-			} else if len(b.Limits) == 0 {
-				row("", "", "", "", 0)
+			for _, r := range readings(b) {
+				add(title(s.rule), shortID(b.ID), r.limit, r.usage, r.used, r.left, roundUp(r.resetIn),
+					strconv.Itoa(b.Waiters), roundUp(b.PausedFor), plainValues(s.rule, b))
 			}
 		}
 		if s.summary != "" {
@@ -37,6 +40,54 @@ func writeTable(w io.Writer, statuses []ruleStatus) error {
 		}
 	}
 	return t.flush()
+}
+
+// A reading is one thing that can hold a bucket's calls back.
+type reading struct {
+	limit, usage, used, left string
+	resetIn                  time.Duration
+}
+
+// readings returns at least one, so that every bucket has a row.
+func readings(b httpquota.BucketStatus) []reading {
+	var all []reading
+	for _, l := range b.Limits {
+		all = append(all, reading{l.Limit.String(), bar(l), strconv.Itoa(l.Used), strconv.Itoa(l.Remaining), l.ResetIn})
+	}
+	if b.ProviderResetIn > 0 {
+		all = append(all, reading{limit: "the provider's count", left: strconv.Itoa(b.ProviderRemaining), resetIn: b.ProviderResetIn})
+	}
+	if b.Pace > 0 {
+		all = append(all, reading{limit: "learned pace " + formatPace(b.Pace)})
+	}
+	if len(all) == 0 {
+		return []reading{{}}
+	}
+	return all
+}
+
+// formatPace picks a unit of time in which the pace is at least one.
+func formatPace(perSecond float64) string {
+	switch {
+	case perSecond >= 1:
+		return fmt.Sprintf("%.1f/s", perSecond)
+	case perSecond*60 >= 1:
+		return fmt.Sprintf("%.1f/min", perSecond*60)
+	}
+	return fmt.Sprintf("%.1f/hour", perSecond*3600)
+}
+
+func hasValues(b httpquota.BucketStatus) bool { return len(b.Values) > 0 }
+
+// plainValues writes a bucket's visible values as --where takes them.
+func plainValues(r httpquota.Rule, b httpquota.BucketStatus) string {
+	var pairs []string
+	for _, key := range r.Per {
+		if value, ok := b.Values[key.String()]; ok {
+			pairs = append(pairs, key.String()+"="+value)
+		}
+	}
+	return strings.Join(pairs, ", ")
 }
 
 // bar is empty only when nothing is used, and full only when nothing is left.
@@ -65,11 +116,13 @@ type (
 		Buckets []bucketJSON `json:"buckets"`
 	}
 	bucketJSON struct {
-		ID       string        `json:"id"`
-		Paused   float64       `json:"paused_seconds"`
-		Waiters  int           `json:"waiters"`
-		Limits   []limitJSON   `json:"limits"`
-		Provider *providerJSON `json:"provider"`
+		ID       string            `json:"id"`
+		Paused   float64           `json:"paused_seconds"`
+		Waiters  int               `json:"waiters"`
+		Limits   []limitJSON       `json:"limits"`
+		Provider *providerJSON     `json:"provider"`
+		Pace     float64           `json:"pace"`
+		Values   map[string]string `json:"values"`
 	}
 	limitJSON struct {
 		Limit     string  `json:"limit"`
@@ -88,7 +141,8 @@ func writeJSON(w io.Writer, statuses []ruleStatus) error {
 	for _, s := range statuses {
 		rule := ruleJSON{s.rule.Name, s.rule.Shadow, seconds(s.PausedFor), []bucketJSON{}}
 		for _, b := range s.Buckets {
-			bucket := bucketJSON{b.ID, seconds(b.PausedFor), b.Waiters, []limitJSON{}, nil}
+			bucket := bucketJSON{b.ID, seconds(b.PausedFor), b.Waiters, []limitJSON{}, nil, b.Pace, map[string]string{}}
+			maps.Copy(bucket.Values, b.Values)
 			for _, l := range b.Limits {
 				bucket.Limits = append(bucket.Limits, limitJSON{l.Limit.String(), l.Used, l.Remaining, seconds(l.ResetIn)})
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,7 @@ func statusCommand() *cobra.Command {
 On a terminal, a rule with many buckets gets a summary and its worst few.`,
 		Example: `  httpquota status rules.yaml --watch
   httpquota status rules.yaml --throttled
+  httpquota status rules.yaml --where label:customer=acme
   httpquota status rules.yaml search "Bearer $TOKEN"
   httpquota status rules.yaml --json | jq '[.rules[].buckets[].waiters] | add'`,
 		Args: cobra.MinimumNArgs(1),
@@ -81,6 +83,10 @@ func (t target) status(ctx context.Context) ([]ruleStatus, error) {
 			return nil, err
 		}
 		statuses[i] = ruleStatus{rule: r, Status: status}
+		if t.where != nil {
+			statuses[i].Buckets = slices.DeleteFunc(status.Buckets, func(b httpquota.BucketStatus) bool { return !t.where.holds(b) })
+			statuses[i].whyEmpty = "no stored bucket has that value"
+		}
 	}
 	return statuses, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,13 +15,15 @@ import (
 )
 
 const keyHelp = `KEY names one bucket by its plain values, one for each of the rule's per keys and
-in that order. Without any, the command is about the whole rule.`
+in that order. Without any, the command is about the whole rule. --where picks
+the stored buckets that have a visible value, in RULE or else in every rule.`
 
 // A target is what "FILE [RULE [KEY...]]" names, and a Limiter that reaches it.
 type target struct {
 	lim   *httpquota.Limiter
-	rules []httpquota.Rule // the one named, or else all
+	rules []httpquota.Rule // the one named, or else all that --where can apply to, or else all
 	key   []string
+	where *where // may be nil
 }
 
 // withTarget completes a command that acts on Redis.
@@ -28,6 +31,7 @@ func withTarget(cmd *cobra.Command, act func(*cobra.Command, target) error) *cob
 	// REDIS_URL is not the flag's default, which --help would print.
 	redisURL := cmd.Flags().String("redis", "", "the `URL` of Redis (default $REDIS_URL)")
 	namespace := cmd.Flags().String("namespace", "", "the `NAME` that the replicas use as namespace, if it is not the file's")
+	condition := cmd.Flags().String("where", "", "only the buckets with this visible `KEY=VALUE`, such as label:customer=acme")
 	cmd.Long += "\n\n" + keyHelp + "\n\n" + redisHelp
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg, err := load(cmd, args[0])
@@ -38,11 +42,18 @@ func withTarget(cmd *cobra.Command, act func(*cobra.Command, target) error) *cob
 		if err != nil {
 			return err
 		}
+		if cmd.Flags().Changed("where") {
+			if t, err = t.narrowedTo(*condition); err != nil {
+				return err
+			}
+		}
 		url := cmp.Or(*redisURL, os.Getenv("REDIS_URL"))
 		if url == "" {
 			return errors.New("no Redis is named: pass --redis, or set REDIS_URL")
 		}
-		client, err := connect(cmd.Context(), url)
+		connecting, cancel := context.WithTimeout(cmd.Context(), patience)
+		defer cancel()
+		client, err := connect(connecting, url)
 		if err != nil {
 			return err
 		}
@@ -52,6 +63,9 @@ func withTarget(cmd *cobra.Command, act func(*cobra.Command, target) error) *cob
 			return err
 		}
 		defer t.lim.Close()
+		if err := t.lim.Ping(connecting); err != nil {
+			return exitError{exitRedis, fmt.Errorf("cannot use Redis: %w", err)}
+		}
 
 		err = act(cmd, t)
 		if errors.Is(err, httpquota.ErrStoreUnavailable) || err != nil && cmd.Context().Err() != nil {
@@ -79,12 +93,4 @@ func selectTarget(rules []httpquota.Rule, args []string) (target, error) {
 		return target{}, fmt.Errorf("rule %q has %d per keys [%s], so it cannot take %d values", r.Name, len(r.Per), join(r.Per, ", "), len(key))
 	}
 	return target{rules: rules[i : i+1], key: key}, nil
-}
-
-// String describes a target of one rule without its key values.
-func (t target) String() string {
-	if len(t.key) > 0 {
-		return fmt.Sprintf("one bucket of rule %q", t.rules[0].Name)
-	}
-	return fmt.Sprintf("rule %q", t.rules[0].Name)
 }
