@@ -3,10 +3,13 @@
 // These are its metrics, with their attributes:
 //
 //	httpquota.decisions           rule, outcome, reason
+//	httpquota.cost.spent          rule
 //	httpquota.waiters             rule
 //	httpquota.wait.duration       rule, outcome
 //	httpquota.provider.throttles  rule
 //	httpquota.provider.pauses     rule
+//	httpquota.provider.pace       rule
+//	httpquota.store.fallbacks     rule, outcome
 //	httpquota.store.duration
 //	httpquota.store.failures
 //
@@ -45,7 +48,7 @@ func OnEvent(provider metric.MeterProvider) (func(context.Context, httpquota.Eve
 	}
 	m := provider.Meter(scope)
 	var in instruments
-	var errs [7]error
+	var errs [10]error
 	in.decisions, errs[0] = m.Int64Counter("httpquota.decisions", metric.WithUnit("{decision}"),
 		metric.WithDescription("Calls admitted under a rule or refused by it."))
 	in.waiters, errs[1] = m.Int64UpDownCounter("httpquota.waiters", metric.WithUnit("{call}"),
@@ -62,6 +65,12 @@ func OnEvent(provider metric.MeterProvider) (func(context.Context, httpquota.Eve
 		metric.WithExplicitBucketBoundaries(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1))
 	in.storeFailures, errs[6] = m.Int64Counter("httpquota.store.failures", metric.WithUnit("{failure}"),
 		metric.WithDescription("Round trips to Redis that failed."))
+	in.spent, errs[7] = m.Int64Counter("httpquota.cost.spent", metric.WithUnit("{cost}"),
+		metric.WithDescription("Cost charged to admitted calls, in the rule's own unit, before any settlement."))
+	in.fallbacks, errs[8] = m.Int64Counter("httpquota.store.fallbacks", metric.WithUnit("{decision}"),
+		metric.WithDescription("Decisions that the outage policy made because Redis was failing."))
+	in.pace, errs[9] = m.Float64Gauge("httpquota.provider.pace", metric.WithUnit("{cost}/s"),
+		metric.WithDescription("The pace that this replica last learned for a bucket of the rule."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("quotaotel: %w", err)
 	}
@@ -71,6 +80,8 @@ func OnEvent(provider metric.MeterProvider) (func(context.Context, httpquota.Eve
 type instruments struct {
 	decisions, throttles, pauses, storeFailures metric.Int64Counter
 	waiters                                     metric.Int64UpDownCounter
+	spent, fallbacks                            metric.Int64Counter
+	pace                                        metric.Float64Gauge
 	waits, storeCalls                           metric.Float64Histogram
 }
 
@@ -78,11 +89,12 @@ func (in *instruments) record(ctx context.Context, e httpquota.Event) {
 	rule := ruleKey.String(e.Rule)
 	switch e.Kind {
 	case httpquota.EventAdmitted:
-		in.decisions.Add(ctx, 1, metric.WithAttributes(rule, outcomeKey.String("admitted")))
+		in.decided(ctx, e, "admitted")
+		in.spent.Add(ctx, int64(e.Cost), metric.WithAttributes(rule))
 	case httpquota.EventRefused:
-		in.decisions.Add(ctx, 1, metric.WithAttributes(rule, outcomeKey.String("refused"), reasonKey.String(reason(e.Err))))
+		in.decided(ctx, e, "refused")
 	case httpquota.EventShadowRefused:
-		in.decisions.Add(ctx, 1, metric.WithAttributes(rule, outcomeKey.String("shadow_refused"), reasonKey.String(reason(e.Err))))
+		in.decided(ctx, e, "shadow_refused")
 	case httpquota.EventWaitStarted:
 		in.waiters.Add(ctx, 1, metric.WithAttributes(rule))
 	case httpquota.EventWaitEnded:
@@ -94,6 +106,12 @@ func (in *instruments) record(ctx context.Context, e httpquota.Event) {
 		in.throttles.Add(ctx, 1, metric.WithAttributes(rule))
 	case httpquota.EventPaused:
 		in.pauses.Add(ctx, 1, metric.WithAttributes(rule))
+	case httpquota.EventPaced:
+		var pace float64
+		if e.Duration > 0 {
+			pace = 1 / e.Duration.Seconds()
+		}
+		in.pace.Record(ctx, pace, metric.WithAttributes(rule))
 	case httpquota.EventStoreCall:
 		in.storeCalls.Record(ctx, e.Duration.Seconds())
 		// Adding zero starts the series, so that a rate shows the first failure.
@@ -103,6 +121,17 @@ func (in *instruments) record(ctx context.Context, e httpquota.Event) {
 		}
 		in.storeFailures.Add(ctx, failed)
 	}
+}
+
+func (in *instruments) decided(ctx context.Context, e httpquota.Event, outcome string) {
+	attributes := []attribute.KeyValue{ruleKey.String(e.Rule), outcomeKey.String(outcome)}
+	if e.Fallback {
+		in.fallbacks.Add(ctx, 1, metric.WithAttributes(attributes...))
+	}
+	if e.Err != nil {
+		attributes = append(attributes, reasonKey.String(reason(e.Err)))
+	}
+	in.decisions.Add(ctx, 1, metric.WithAttributes(attributes...))
 }
 
 // reason says why err refused a call, or returns "" if err is no refusal.

@@ -81,6 +81,10 @@ func read(t *testing.T, reader sdkmetric.Reader) series {
 				for _, p := range data.DataPoints {
 					got[name(p.Attributes)] = float64(p.Value)
 				}
+			case metricdata.Gauge[float64]:
+				for _, p := range data.DataPoints {
+					got[name(p.Attributes)] = p.Value
+				}
 			case metricdata.Histogram[float64]:
 				for _, p := range data.DataPoints {
 					got[name(p.Attributes)+" count"], got[name(p.Attributes)+" sum"] = float64(p.Count), p.Sum
@@ -118,6 +122,8 @@ func TestDecisionsByRuleOutcomeAndReason(t *testing.T) {
 			"httpquota.decisions{outcome=shadow_refused,reason=spent,rule=trial}": 1,
 			"httpquota.decisions{outcome=refused,reason=spent,rule=api}":          2,
 			"httpquota.decisions{outcome=refused,reason=cost_too_high,rule=api}":  1,
+			"httpquota.cost.spent{rule=api}":                                      1,
+			"httpquota.cost.spent{rule=trial}":                                    1,
 		})
 	})
 }
@@ -133,7 +139,7 @@ func TestWaitersAndWaitTimeHoweverTheWaitEnds(t *testing.T) {
 		go o.acquire(cancellable, context.Canceled, "api")
 		go o.acquire(httpquota.WithMaxWait(ctx, time.Minute), httpquota.ErrQuotaExceeded, "api")
 		synctest.Wait()
-		o.expect(series{"httpquota.decisions{outcome=admitted,rule=api}": 1, "httpquota.waiters{rule=api}": 3})
+		o.expect(series{"httpquota.decisions{outcome=admitted,rule=api}": 1, "httpquota.cost.spent{rule=api}": 1, "httpquota.waiters{rule=api}": 3})
 
 		time.Sleep(250 * time.Millisecond)
 		cancel()
@@ -145,6 +151,7 @@ func TestWaitersAndWaitTimeHoweverTheWaitEnds(t *testing.T) {
 		o.expect(series{
 			"httpquota.decisions{outcome=admitted,rule=api}":                     2,
 			"httpquota.decisions{outcome=refused,reason=wait_too_long,rule=api}": 1,
+			"httpquota.cost.spent{rule=api}":                                     2,
 			"httpquota.waiters{rule=api}":                                        0,
 			"httpquota.wait.duration{outcome=abandoned,rule=api} count":          1,
 			"httpquota.wait.duration{outcome=abandoned,rule=api} sum":            0.25,
@@ -158,7 +165,7 @@ func TestWaitersAndWaitTimeHoweverTheWaitEnds(t *testing.T) {
 
 func TestProviderAnswersCarryNoPartitionValue(t *testing.T) {
 	rule := onePerSecond("api")
-	rule.Per = []httpquota.Key{httpquota.ByPath()}
+	rule.Per = []httpquota.Key{httpquota.ByPath().Visible()}
 	o := observe(t, httpquota.NewMemoryStore(), rule)
 	api := httpmock.NewMockTransport()
 	client := o.Client(&http.Client{Transport: api})
@@ -177,6 +184,7 @@ func TestProviderAnswersCarryNoPartitionValue(t *testing.T) {
 	}
 	o.expect(series{
 		"httpquota.decisions{outcome=admitted,rule=api}": 3,
+		"httpquota.cost.spent{rule=api}":                 3,
 		"httpquota.provider.throttles{rule=api}":         1,
 		"httpquota.provider.pauses{rule=api}":            2,
 	})
@@ -192,6 +200,7 @@ func TestStoreLatencyAndFailures(t *testing.T) {
 		synctest.Wait() // a round trip is reported after its callers have their answers
 		want := series{
 			"httpquota.decisions{outcome=admitted,rule=api}": 1,
+			"httpquota.cost.spent{rule=api}":                 1,
 			"httpquota.store.duration{} count":               1,
 			"httpquota.store.duration{} sum":                 0.25,
 			"httpquota.store.failures{}":                     0,
@@ -204,8 +213,48 @@ func TestStoreLatencyAndFailures(t *testing.T) {
 		want["httpquota.decisions{outcome=refused,reason=store_unavailable,rule=api}"] = 1
 		want["httpquota.store.duration{} count"] = 2
 		want["httpquota.store.failures{}"] = 1
+		want["httpquota.store.fallbacks{outcome=refused,rule=api}"] = 1
 		o.expect(want)
 	})
+}
+
+func TestSpentCostAndFallbackDecisions(t *testing.T) {
+	redistest.SimulateMini(t, func(t *testing.T, r *redistest.Redis) {
+		rule := httpquota.Rule{Name: "api", Limits: []httpquota.Limit{httpquota.SlidingWindow(100, time.Hour)}}
+		rdb := r.Client()
+		o, ctx := observe(t, httpquota.NewRedisStore(rdb)), httpquota.WithCost(t.Context(), "api", 30)
+		if err := o.Update(httpquota.Config{Rules: []httpquota.Rule{rule}, OnStoreError: httpquota.LocalShare, Replicas: 2}); err != nil {
+			t.Fatal(err)
+		}
+		o.acquire(ctx, nil, "api")
+		rdb.SetFault(redistest.Down)
+		o.acquire(ctx, nil, "api")
+		o.acquire(ctx, httpquota.ErrQuotaExceeded, "api")
+
+		got := read(t, o.reader)
+		for name, want := range (series{
+			"httpquota.cost.spent{rule=api}":                       60,
+			"httpquota.decisions{outcome=admitted,rule=api}":       2,
+			"httpquota.store.fallbacks{outcome=admitted,rule=api}": 1,
+			"httpquota.store.fallbacks{outcome=refused,rule=api}":  1,
+		}) {
+			if got[name] != want {
+				t.Errorf("%s is %v, want %v", name, got[name], want)
+			}
+		}
+	})
+}
+
+func TestPaceIsTheLastOneLearned(t *testing.T) {
+	reader := sdkmetric.NewManualReader()
+	onEvent, err := quotaotel.OnEvent(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, gap := range []time.Duration{time.Second, 20 * time.Millisecond} {
+		onEvent(t.Context(), httpquota.Event{Kind: httpquota.EventPaced, Rule: "api", Duration: gap})
+	}
+	observed{t: t, reader: reader}.expect(series{"httpquota.provider.pace{rule=api}": 50})
 }
 
 func TestOnlyAWaitAddsASpanEvent(t *testing.T) {
