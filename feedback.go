@@ -56,6 +56,9 @@ func (p *Permit) observe(req *http.Request, resp *http.Response) {
 		}
 		if explained >= 0 && h.news.Outcome == learn.Refused && !h.verdict.pause && !h.news.Explains() {
 			h.news.Outcome = learn.Unknown
+			if h.news.Answer == engine.Backoff && h.news.Least == 0 {
+				h.news.Answer = 0 // the rule whose count it is does the waiting
+			}
 		}
 		if c.take.Charges[i].Hears || h.asUsual || h.verdict != AsUsual() {
 			p.hear(ctx, i, &h.news, resp.StatusCode)
@@ -133,18 +136,21 @@ func (p *Permit) read(i int, h *hearing, resp *http.Response, followed []string)
 	if h.asUsual && !v.ignore && !v.pause {
 		usual = reader.Usual(status, resp.Header, time.Now)
 	}
+	guessed := usual.Guessed // a reset was taken for milliseconds
 	switch {
 	case v.hasCount:
 		n.Count = p.count(i, hint.Count{Known: true, Remaining: int64(v.remaining), HasReset: v.resetIn > 0, ResetIn: v.resetIn})
 		n.Count.Trusted = true
 	case v.ignore:
 	case cl.Follow != "":
-		n.Count = p.count(i, reader.Follow(cl.Follow, status, resp.Header, time.Now))
+		own := reader.Follow(cl.Follow, status, resp.Header, time.Now)
+		n.Count, guessed = p.count(i, own), guessed || own.Guessed
 		if usual.Count.Known && usual.Count.Remaining == 0 { // a bucket follows one count, and only stops for others
 			usual.Spent = max(usual.Spent, usual.Count.ResetIn)
 		}
 	default:
 		n.Count, n.InCalls = p.count(i, usual.Count), true
+		guessed = guessed || usual.Count.Guessed
 	}
 	if n.Count.Known && !v.hasCount {
 		n.Count.Cached = isCached(resp)
@@ -170,13 +176,18 @@ func (p *Permit) read(i int, h *hearing, resp *http.Response, followed []string)
 			pause = max(pause, min(hint.RetryAfter(resp.Header, time.Now), maxPause))
 		}
 	}
-	unexplained := h.asUsual && !v.ignore && status == http.StatusTooManyRequests || v.hasCount && v.remaining == 0 && !n.Count.HasReset
-	if pause > 0 {
+	explains = n.Outcome == learn.Refused && !n.InCalls && n.Explains()
+	mustWait := explains || h.asUsual && !v.ignore && status == http.StatusTooManyRequests || v.hasCount && v.remaining == 0 && !n.Count.HasReset
+	switch {
+	case guessed && n.Outcome == learn.Refused && !v.pause && usual.RetryAfter == 0:
+		// If the reset was in seconds after all, refusals go on, and must grow rare.
+		n.Answer, n.For, n.Least = engine.Backoff, min(reader.Window, maxPause), max(pause, n.Spent())
+	case pause > 0:
 		n.Answer, n.For = engine.Stop, pause
-	} else if v.pause || unexplained && n.Spent() == 0 {
+	case v.pause || mustWait && n.Spent() == 0:
 		n.Answer, n.For = engine.Backoff, min(maxBackoff, maxPause)
 	}
-	return n.Outcome == learn.Refused && !n.InCalls && n.Explains()
+	return explains
 }
 
 // noNews is the news of a call that got no reply.
@@ -233,7 +244,7 @@ func (p *Permit) hear(ctx context.Context, i int, n *follow.News, status int) {
 	case n.Answer == engine.Stop:
 		report.paused(ctx, r, status, n.For)
 	case n.Answer == engine.Backoff:
-		report.paused(ctx, r, status, 0)
+		report.paused(ctx, r, status, n.Least)
 	case n.Rule.PerDay == 0 && n.Spent() > 0:
 		report.paused(ctx, r, status, n.Spent())
 	}

@@ -3,7 +3,6 @@ package httpquota
 import (
 	"bytes"
 	"maps"
-	"mime"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,7 +13,13 @@ import (
 	"github.com/httpquota/httpquota/internal/body"
 )
 
-const maxPeek = 16 << 10
+const (
+	maxPeek = 16 << 10
+
+	// streamPatience is how long a ReplyCase waits for a body of unknown length,
+	// which may be a stream. A refusal's body comes with its headers.
+	streamPatience = 250 * time.Millisecond
+)
 
 // A Reply is a response as a [Rule]'s Feedback function sees it. The function
 // must not change it, or keep it after returning.
@@ -25,7 +30,8 @@ type Reply struct {
 
 	resp   *http.Response
 	prefix []byte
-	peeked bool
+	peeked bool // prefix is all that Body gives
+	waited bool // a ReplyCase has waited for the body
 }
 
 // NewReply returns the Reply for a response, for testing a Feedback function.
@@ -40,11 +46,29 @@ func NewReply(resp *http.Response) *Reply {
 // still read. It blocks until it has that much or the body ends, so do not
 // call it on a response that streams. It is empty for a 101 response.
 func (r *Reply) Body() []byte {
-	if !r.peeked && r.resp != nil && r.resp.Body != nil && r.resp.Body != http.NoBody && r.StatusCode != http.StatusSwitchingProtocols {
+	if !r.peeked && r.hasBody() {
 		r.peeked = true
 		r.prefix, r.resp.Body = body.Peek(r.resp.Body, maxPeek)
 	}
 	return r.prefix
+}
+
+// bodySoFar is Body for a response that may stream.
+func (r *Reply) bodySoFar() []byte {
+	switch {
+	case !r.hasBody() || body.IsStream(r.Header):
+		return nil
+	case r.resp.ContentLength > 0:
+		return r.Body()
+	case !r.peeked && !r.waited:
+		r.waited = true
+		r.prefix, r.resp.Body = body.PeekWithin(r.resp.Body, maxPeek, streamPatience)
+	}
+	return r.prefix
+}
+
+func (r *Reply) hasBody() bool {
+	return r.resp != nil && r.resp.Body != nil && r.resp.Body != http.NoBody && r.StatusCode != http.StatusSwitchingProtocols
 }
 
 // A Verdict is what a rule makes of a [Reply]. The zero Verdict is [AsUsual].
@@ -107,7 +131,8 @@ type ReplyCase struct {
 	Header map[string]string
 
 	// Body is text that the first 16 KiB of the body must contain. The body is
-	// read only if the other conditions hold, and never if it is a stream.
+	// read only if the other conditions hold, and never if its Content-Type is
+	// a stream's. One of unknown length is judged by what comes within 250 ms.
 	Body string
 
 	// Then is the verdict. Here a longer Retry-After beats a pause.
@@ -123,11 +148,7 @@ func (c *ReplyCase) matches(r *Reply) bool {
 			return false
 		}
 	}
-	if c.Body == "" {
-		return true
-	}
-	contentType, _, _ := mime.ParseMediaType(headerValue(r.Header, "Content-Type"))
-	return contentType != "text/event-stream" && bytes.Contains(r.Body(), []byte(c.Body))
+	return c.Body == "" || bytes.Contains(r.bodySoFar(), []byte(c.Body))
 }
 
 func (r *rule) compileReplies(v *validator) {

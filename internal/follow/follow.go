@@ -17,6 +17,7 @@ import (
 type News struct {
 	Answer engine.Answer // zero if the reply says nothing of a pause
 	For    time.Duration // as in engine.Report
+	Least  time.Duration // the shortest pause, if Answer is Backoff
 
 	Outcome learn.Outcome
 	Count   learn.Count
@@ -74,6 +75,9 @@ func (f *Follower) Hear(ctx context.Context, g engine.Grant, i int, news *News) 
 	switch news.Answer {
 	case engine.Stop, engine.Backoff:
 		paused = f.report(ctx, g, i, news.Answer, news.For)
+		if paused < news.Least {
+			paused = f.report(ctx, g, i, engine.Stop, news.Least)
+		}
 	case engine.Fine:
 		if s.Struck {
 			f.guard.Origin(g.Decision).Post(&engine.Report{Charge: g.Charges[i], Admitted: s.At, Answer: engine.Fine})

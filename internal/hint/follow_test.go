@@ -41,7 +41,7 @@ var followTests = []struct {
 	{"left", noLimits, "X-Count-Left", 200, "X-Count-Left: 5\nX-Count-Reset: 9", count(5, 0, 9*sec)},
 	{"no reset", weight, "X-MinLimit-Remaining", 200, "X-MinLimit-Remaining: 5\nX-DayLimit-Remaining: 1", room(5, 0, time.Minute)},
 	{"a window beside the count", noLimits, "RateLimit-Remaining", 200, "RateLimit-Remaining: 76;w=21600\nRateLimit-Limit: 100;w=21600", room(76, 100, 0)},
-	{"milliseconds", weight, "X-Remaining", 200, "X-Remaining: 0\nX-Reset: 42000", Count{Known: true, HasReset: true, ResetIn: 42 * sec, Window: time.Minute}},
+	{"milliseconds", weight, "X-Remaining", 200, "X-Remaining: 0\nX-Reset: 42000", Count{Known: true, HasReset: true, ResetIn: 42 * sec, Guessed: true, Window: time.Minute}},
 	{"a structured field", noLimits, "RateLimit", 200, "RateLimit: up;r=500;t=9\nRateLimit-Policy: up;q=900;qu=\"content-bytes\"", count(500, 900, 9*sec)},
 	{"absent", weight, "X-Remaining", 200, "X-Reset: 9", Count{}},
 	{"only its reset on a refusal", noLimits, "X-RateLimit-Remaining-Tokens", 429, "X-RateLimit-Remaining-Requests: 9\nX-RateLimit-Reset-Tokens: 25", count(0, 0, 25*sec)},

@@ -48,6 +48,10 @@ type Count struct {
 	// reset that is past even so is not Coarse.
 	Coarse bool
 
+	// Guessed marks a reset that was read as milliseconds only because it seemed
+	// too long as seconds. A caller that is refused again should wait longer.
+	Guessed bool
+
 	// Window is the length of the window that a followed count belongs to, if
 	// the response or the declared limits tell, and otherwise 0. On a rule with
 	// several limits, it says whose end a count with no reset lasts until.
@@ -63,6 +67,9 @@ type Answer struct {
 	// reset of a spent quota of another unit. On a 429 that shows no spent
 	// quota, it is the latest reset that belongs to no count with room.
 	Spent time.Duration
+
+	// Guessed is for Spent what [Count.Guessed] is for a count.
+	Guessed bool
 
 	// Count is the count of calls that binds most, among those with a reset:
 	// the one with the fewest left, and on a tie the one that resets later.
@@ -81,14 +88,16 @@ func (r *Reader) Usual(status int, header http.Header, now func() time.Time) Ans
 	p := reply{rule: r, status: status, header: header, now: now}
 	p.readQuotas()
 
-	answer := Answer{Spent: p.otherSpent, Count: p.tightest}
+	answer := Answer{Count: p.tightest}
+	spent := p.otherSpent
 	if status/100 == 4 || status == http.StatusServiceUnavailable {
 		answer.RetryAfter = p.retryAfter()
 	}
 	if status == http.StatusTooManyRequests && !p.anySpent {
 		// No count says which quota is spent, but the status says that one is.
-		answer.Spent = p.uncounted
+		spent = p.uncounted
 	}
+	answer.Spent, answer.Guessed = spent.in, spent.guessed
 	return answer
 }
 

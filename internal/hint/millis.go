@@ -13,7 +13,7 @@ func (p *reply) readReset(f *field, position int, q quota) reset {
 	}
 	r := p.parseReset(value)
 	if f.unit == unstated && r.relative && strings.TrimLeft(value, digits) == "" && p.rule.suggestsMillis(r.in, q) {
-		r.in /= 1000
+		r.in, r.guessed = r.in/1000, true
 	}
 	return r
 }

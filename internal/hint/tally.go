@@ -33,7 +33,7 @@ func (q quota) count() Count {
 	return Count{
 		Known: true, Remaining: whole(q.left), Limit: whole(q.limit),
 		HasReset: q.reset.known, ResetIn: q.reset.in, Coarse: q.reset.coarse,
-		Window: q.window,
+		Guessed: q.reset.guessed, Window: q.window,
 	}
 }
 
@@ -53,9 +53,9 @@ type tally struct {
 	following bool // a rule has named the header, so its count needs no reset
 
 	tightest   Count
-	anySpent   bool          // some quota has nothing left until a time still to come
-	otherSpent time.Duration // the latest reset of a spent quota of another unit
-	uncounted  time.Duration // the latest reset of a quota with no count
+	anySpent   bool  // some quota has nothing left until a time still to come
+	otherSpent reset // the latest reset of a spent quota of another unit
+	uncounted  reset // the latest reset of a quota with no count
 }
 
 func (p *reply) add(q quota) {
@@ -67,10 +67,10 @@ func (p *reply) add(q quota) {
 	}
 	switch {
 	case q.left == unknown:
-		p.uncounted = max(p.uncounted, q.reset.in)
+		p.uncounted = later(p.uncounted, q.reset)
 	case !q.calls:
 		if q.left == 0 {
-			p.otherSpent = max(p.otherSpent, q.reset.in)
+			p.otherSpent = later(p.otherSpent, q.reset)
 		}
 	case q.reset.known || p.following:
 		if c := q.count(); !p.tightest.Known || compareRoom(c, p.tightest) < 0 {
@@ -86,6 +86,7 @@ func compareRoom(a, b Count) int {
 		cmp.Compare(a.Remaining, b.Remaining),
 		cmp.Compare(b.ResetIn, a.ResetIn),
 		falseFirst(b.Coarse, a.Coarse),
+		falseFirst(a.Guessed, b.Guessed),
 		cmp.Compare(b.Window, a.Window),
 		cmp.Compare(b.Limit, a.Limit),
 	)

@@ -67,6 +67,15 @@ type reset struct {
 	in       time.Duration // zero if past
 	relative bool          // it was given as a wait, not as a time
 	coarse   bool          // as in Count
+	guessed  bool          // as in Count
+}
+
+// later returns the later of two resets.
+func later(a, b reset) reset {
+	if b.in > a.in || b.in == a.in && !b.guessed {
+		return b
+	}
+	return a
 }
 
 func after(wait time.Duration) reset { return reset{known: true, in: wait, relative: true} }

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// A Hint is an Answer reduced to a pause and a count above zero.
+// A Hint is an Answer reduced to what it causes: a pause, a back-off, or a count
+// above zero. Most of the cases are easiest to state that way.
 type Hint struct {
 	Pause     time.Duration
 	Backoff   bool
