@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/httpquota/httpquota/internal/body"
 	"github.com/httpquota/httpquota/internal/engine"
 	"github.com/httpquota/httpquota/internal/line"
 	"github.com/httpquota/httpquota/internal/outage"
@@ -27,6 +28,7 @@ type admission struct {
 	ctx     context.Context
 	opts    *options
 	subject
+	body body.Request // of req, if a rule has used it up
 
 	*call            // under the present rules
 	checked bool     // its options have been found valid
@@ -44,8 +46,16 @@ type admission struct {
 var errReplan = errors.New("the call's rules have changed")
 
 // admit returns the call and its grant, or no call if no rule applies.
-func (l *Limiter) admit(ctx context.Context, sub subject) (c *call, grant engine.Grant, err error) {
-	a := admission{limiter: l, ctx: ctx, opts: optionsFrom(ctx), subject: sub}
+func (l *Limiter) admit(ctx context.Context, sub subject) (*call, engine.Grant, error) {
+	a := l.admission(ctx, sub)
+	return a.run()
+}
+
+func (l *Limiter) admission(ctx context.Context, sub subject) admission {
+	return admission{limiter: l, ctx: ctx, opts: optionsFrom(ctx), subject: sub}
+}
+
+func (a *admission) run() (c *call, grant engine.Grant, err error) {
 	defer func() { a.end(err) }()
 	for {
 		if a.call, err = a.plan(); a.call == nil {

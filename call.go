@@ -1,11 +1,13 @@
 package httpquota
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"sync"
 
+	"github.com/httpquota/httpquota/internal/body"
 	"github.com/httpquota/httpquota/internal/engine"
 )
 
@@ -35,12 +37,19 @@ var spareCalls = sync.Pool{New: func() any { return new(call) }}
 
 // A planner turns a subject into a call.
 type planner struct {
-	set  *ruleset
-	req  *http.Request // nil for Acquire
-	opts *options
+	set   *ruleset
+	ctx   context.Context
+	opts  *options
+	req   *http.Request // nil for Acquire
+	body  body.Request
+	notes planNotes
+}
 
-	missing func(*rule, Key)   // hears of a key for which the call has no value
-	skipped func(*rule, error) // hears of a shadow rule that cannot count the call
+// planNotes hears of what is amiss with a call, but does not fail it.
+type planNotes interface {
+	missingKey(context.Context, *rule, Key)
+	unreadableRequest(context.Context, *rule, error)
+	skipped(context.Context, *rule, error) // a shadow rule cannot count the call
 }
 
 // plan returns the claims of a subject, or nil if it is to pass untouched.
@@ -69,12 +78,9 @@ func (a *admission) plan() (*call, error) {
 	if len(found) == 0 || err != nil {
 		return nil, err
 	}
-	p := planner{
-		set: set, req: a.req, opts: a.opts,
-		missing: func(r *rule, k Key) { report.missingKey(a.ctx, r, k) },
-		skipped: func(r *rule, err error) { report.skipped(a.ctx, r, err) },
-	}
+	p := planner{set: set, ctx: a.ctx, opts: a.opts, req: a.req, body: a.body, notes: report}
 	c, err := p.call(found)
+	a.body = p.body.Keep()
 	if err != nil || len(c.claims) == 0 {
 		return nil, err
 	}
@@ -91,7 +97,7 @@ func (p *planner) call(found []match) (*call, error) {
 	c.claims, c.take.Charges = c.oneClaim[:0], c.oneCharge[:0]
 	for _, m := range found {
 		if err := p.add(c, m); err != nil && m.rule.Shadow {
-			p.skipped(m.rule, err)
+			p.notes.skipped(p.ctx, m.rule, err)
 		} else if err != nil {
 			return nil, err
 		}
@@ -106,17 +112,14 @@ func (p *planner) call(found []match) (*call, error) {
 func (p *planner) add(c *call, m match) error {
 	r, values := m.rule, make([]string, 0, 4)
 	for i := range r.Per {
-		value := r.Per[i].value(r, p.req, p.opts)
+		value, ok := p.keyValue(r, &r.Per[i])
 		if len(value) > maxKeyValue {
 			return invalidCall("rule %q: the value of %q is %d bytes long, and at most %d are allowed", r.Name, r.Per[i], len(value), maxKeyValue)
 		}
-		if value == "" {
-			p.missing(r, r.Per[i])
+		if value == "" && ok {
+			p.notes.missingKey(p.ctx, r, r.Per[i])
 		}
 		values = append(values, value)
-	}
-	if cost, ok := p.opts.costs[r.Name]; ok {
-		m.cost = cost
 	}
 	q, given, err := r.quotaFor(values, p.opts)
 	if err != nil {
@@ -124,11 +127,11 @@ func (p *planner) add(c *call, m match) error {
 	}
 	cl := claim{rule: r, quota: q}
 	if r.FairBy.source != "" && (p.req != nil || r.FairBy.source == fromLabel) {
-		cl.group = r.FairBy.value(r, p.req, p.opts)
+		cl.group, _ = p.keyValue(r, &r.FairBy)
 	}
 	c.claims = append(c.claims, cl)
 	c.take.Charges = append(c.take.Charges, engine.Charge{
-		Rule: q.stored, ID: r.bucket(values), Cost: int64(min(m.cost, maxN+1)),
+		Rule: q.stored, ID: r.bucket(values), Cost: p.cost(m, q),
 		Patient: !r.Shadow && p.set.maxWait(r, p.opts) > 0, About: r.about(q, given, values),
 	})
 	return nil

@@ -137,6 +137,20 @@ func (r *reporter) missingKey(ctx context.Context, rule *rule, key Key) {
 	}
 }
 
+func (r *reporter) unreadableRequest(ctx context.Context, rule *rule, err error) {
+	if r.log != nil && !rule.logs.unreadableRequest.Swap(true) {
+		r.log.WarnContext(ctx, "httpquota: could not read a request's body; such calls get no key value or estimate from it",
+			"rule", rule.Name, "error", err)
+	}
+}
+
+func (r *reporter) unreadableResponse(ctx context.Context, rule *rule, err error) {
+	if r.log != nil && !rule.logs.unreadableResponse.Swap(true) {
+		r.log.WarnContext(ctx, "httpquota: could not read the usage in a response's body; such calls keep their estimate",
+			"rule", rule.Name, "error", err)
+	}
+}
+
 func (r *reporter) storeCall(took time.Duration, err error) {
 	r.emit(context.Background(), Event{Kind: EventStoreCall, Duration: took, Err: err})
 }
@@ -159,6 +173,8 @@ func (r *reporter) storeHealth(err error) {
 type ruleLogs struct {
 	refusals, pauses, skips  logSampler
 	missingKey, strayVerdict atomic.Bool
+
+	unreadableRequest, unreadableResponse atomic.Bool
 }
 
 // A logSampler passes one log line in ten seconds, and counts the rest.

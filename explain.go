@@ -1,6 +1,7 @@
 package httpquota
 
 import (
+	"context"
 	"cmp"
 	"encoding/hex"
 	"fmt"
@@ -33,22 +34,23 @@ type Explanation struct {
 // It spends nothing and does no I/O, and takes no notice of Disabled or
 // WithBypass. It fails if the call would, for a mistake such as an unknown
 // rule in WithCost.
+//
+// It does read the request's body if a rule needs that. The request can still be
+// sent: a body that was not in memory is replaced by one with the same bytes.
 func (l *Limiter) Explain(req *http.Request) ([]Explanation, error) {
 	if req.URL == nil {
 		return nil, errNoURL
 	}
 	set, opts := l.rules.Load(), optionsFrom(req.Context())
-	missing := make(map[*rule][]Key)
-	skipped := make(map[*rule]error)
-	p := planner{
-		set: set, req: req, opts: opts,
-		missing: func(r *rule, k Key) { missing[r] = append(missing[r], k) },
-		skipped: func(r *rule, err error) { skipped[r] = err },
-	}
+	notes := explainNotes{missing: make(map[*rule][]Key), skips: make(map[*rule]error)}
+	p := planner{set: set, ctx: req.Context(), opts: opts, req: req, notes: notes}
 	if err := set.check(opts); err != nil {
 		return nil, err
 	}
 	c, err := p.call(set.match(nil, req, opts))
+	if replay := p.body.Replay(); replay != nil {
+		req.Body = replay
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -58,12 +60,12 @@ func (l *Limiter) Explain(req *http.Request) ([]Explanation, error) {
 		if i := slices.IndexFunc(c.claims, func(cl claim) bool { return cl.rule == r }); i >= 0 {
 			charge := c.take.Charges[i]
 			e.Applies, e.Cost, e.BucketID = true, int(charge.Cost), hex.EncodeToString(charge.ID[:])
-			e.MissingKeys, e.GetsFeedback = missing[r], i == c.usual
+			e.MissingKeys, e.GetsFeedback = notes.missing[r], i == c.usual
 			if q := c.claims[i].quota; q != r.own {
 				e.Limits = slices.Clone(q.limits)
 			}
-		} else if skipped[r] != nil {
-			e.Why = skipped[r].Error()
+		} else if err := notes.skips[r]; err != nil {
+			e.Why = err.Error()
 		} else {
 			e.Why = r.whyNot(req, opts)
 		}
@@ -71,6 +73,27 @@ func (l *Limiter) Explain(req *http.Request) ([]Explanation, error) {
 	}
 	return explanations, nil
 }
+
+// explainNotes keeps what a real call would log.
+type explainNotes struct {
+	missing map[*rule][]Key
+	skips   map[*rule]error
+}
+
+func (n explainNotes) missingKey(_ context.Context, r *rule, k Key) {
+	n.missing[r] = append(n.missing[r], k)
+}
+
+// unreadableRequest notes that the rule's keys in the body have no value.
+func (n explainNotes) unreadableRequest(ctx context.Context, r *rule, _ error) {
+	for _, k := range r.Per {
+		if k.source == fromBody && !slices.ContainsFunc(n.missing[r], func(seen Key) bool { return seen.String() == k.String() }) {
+			n.missingKey(ctx, r, k)
+		}
+	}
+}
+
+func (n explainNotes) skipped(_ context.Context, r *rule, err error) { n.skips[r] = err }
 
 func (r *rule) whyNot(req *http.Request, opts *options) string {
 	if len(r.match) == 0 {

@@ -65,7 +65,9 @@ func ByPath() Key { return Key{source: fromPath} }
 func ByFunc(fn func(*http.Request) string) Key { return Key{source: fromFunc, fn: fn} }
 
 // ByBody partitions by a field of the request's body: a path in JSON, such as
-// "model" or "metadata.user_id", or the name of a form field.
+// "model" or "metadata.user_id", or the name of a form field. The value is
+// a string, number or boolean. Only a body of up to 64 MiB whose Content-Type
+// is JSON or a URL-encoded form is read, and the provider gets the same bytes.
 func ByBody(field string) Key { return Key{source: fromBody, name: field} }
 
 // Visible says that the key's values are no secret. Each bucket then stores the
@@ -84,7 +86,7 @@ func (k Key) String() string {
 	return string(k.source) + ":" + k.name
 }
 
-// value returns the key's value for a call that matched r, or "".
+// value returns the key's value for a call that matched r, or "". It is not for a key in the body.
 func (k *Key) value(r *rule, req *http.Request, opts *options) string {
 	switch k.source {
 	case fromHeader:
@@ -132,6 +134,8 @@ func (k *Key) problem(r *rule) string {
 	case k.source == fromFunc && k.fn == nil:
 		return "the function is nil: pass one that returns the call's partition"
 	case k.source == fromFunc, k.source == fromHost, k.source == fromPath:
+	case k.source == fromBody:
+		return pathProblem(k.name)
 	case k.name == "":
 		return "the name is empty: name the " + string(k.source) + " to partition by"
 	case k.source == fromHeader && !httpguts.ValidHeaderFieldName(k.name):
@@ -140,8 +144,6 @@ func (k *Key) problem(r *rule) string {
 		return "net/http keeps Host out of the headers: partition by host instead"
 	case k.source == fromHeader && k.visible && slices.Contains([]string{"Authorization", "Proxy-Authorization", "Cookie"}, k.name):
 		return "holds a credential, and so cannot be visible: partition by a label that names the account"
-	case k.source == fromBody:
-		return pathProblem(k.name)
 	case k.source == fromParam && !slices.ContainsFunc(r.match, mayCapture):
 		return "no Match pattern captures it: write its name in braces in the host or path"
 	}

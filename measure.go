@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/httpquota/httpquota/internal/body"
 )
 
 // A Measure finds a cost in a body, for a [Rule]'s Estimate or Usage. It may
@@ -47,7 +49,7 @@ func MaxOf(of ...Measure) Measure { return Measure{kind: measureMax, of: slices.
 // MeasureFunc measures with f, and appears under name in messages. f gets a
 // whole JSON or form body, or the data of one server-sent event that is JSON.
 // It must be safe for concurrent use, and must not change or keep body. A
-// negative n counts as nothing found.
+// negative n counts as nothing found, and so does a panic, which is logged.
 func MeasureFunc(name string, f func(body []byte) (n int, ok bool)) Measure {
 	return Measure{kind: measureFunc, name: name, fn: f}
 }
@@ -69,6 +71,47 @@ func (m Measure) String() string {
 }
 
 func (m Measure) isSet() bool { return m.kind != "" }
+
+// tryFind is find with a panic turned into an error. A Usage may be measured
+// when a context ends, on a goroutine where nobody else could recover.
+func (m *Measure) tryFind(c body.Content) (n int64, ok bool, err error) {
+	if c.Bytes() == nil {
+		return 0, false, nil
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v panicked: %v", m, p)
+		}
+	}()
+	n, ok = m.find(c)
+	return n, ok, nil
+}
+
+// find returns a cost of 0 to maxN, if it finds one.
+func (m *Measure) find(c body.Content) (cost int64, ok bool) {
+	var n int
+	switch m.kind {
+	case measureField:
+		n, ok = c.Number(m.name)
+	case measureText:
+		n, ok = c.TextTokens()
+	case measureFunc:
+		n, ok = m.fn(c.Bytes())
+	case measureSum, measureMax:
+		for i := range m.of {
+			part, found := m.of[i].find(c)
+			if m.kind == measureSum {
+				part += cost
+			}
+			cost, ok = max(cost, part), ok || found
+		}
+		return min(cost, maxN), ok
+	}
+	if !ok || n < 0 {
+		return 0, false
+	}
+	return min(int64(n), maxN), true
+}
 
 // problem says what is wrong with the measure, if anything.
 func (m Measure) problem() string {

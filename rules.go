@@ -48,7 +48,9 @@ type Rule struct {
 	// and Costs apply when it finds nothing. It is cut to what the limits can hold.
 	Estimate Measure
 
-	// Usage settles a call's true cost from the response's body, while the caller reads that.
+	// Usage settles a call's true cost from the response's body, once the caller
+	// has read that. The body is JSON, or server-sent events, of which the last
+	// with a figure wins. One that is cut short can only raise the cost.
 	Usage Measure
 
 	// FairBy makes a replica's waiters take turns by this key's value, in
@@ -158,17 +160,21 @@ func (r *rule) validate(v *validator) {
 	if _, ok := r.When[""]; ok {
 		v.fail("When", "has a label with no name: name it as in WithLabel")
 	}
-	if problem := r.Estimate.problem(); problem != "" {
-		v.fail("Estimate", "%s", problem)
-	}
-	if problem := r.Usage.problem(); problem != "" {
-		v.fail("Usage", "%s", problem)
-	}
+	r.validateMeasure(v, "Estimate", r.Estimate)
+	r.validateMeasure(v, "Usage", r.Usage)
 	if r.NoFeedback && r.Feedback != nil {
 		v.fail("Feedback", "would never be called: remove it or NoFeedback")
 	}
 	if r.NoFeedback && len(r.Limits) == 0 {
 		v.fail("Limits", "is empty and feedback is off, so nothing is limited: add a limit, or turn feedback on")
+	}
+}
+
+func (r *rule) validateMeasure(v *validator, field string, m Measure) {
+	if problem := m.problem(); problem != "" {
+		v.fail(field, "%s", problem)
+	} else if m.isSet() && len(r.Match) == 0 {
+		v.fail(field, "needs a body, and the rule matches no request: add a Match pattern, or use WithCost and a Meter")
 	}
 }
 

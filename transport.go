@@ -55,14 +55,14 @@ func (l *Limiter) Client(c *http.Client) *http.Client {
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	base := t.next()
-	c, grant, err := t.admit(req, base)
+	out, c, grant, err := t.admit(req, base)
 	switch {
 	case err != nil:
 		return nil, err
 	case c == nil:
-		return base.RoundTrip(req)
+		return base.RoundTrip(out)
 	}
-	return t.send(base, req, c, grant)
+	return t.send(base, req, out, c, grant)
 }
 
 // CloseIdleConnections passes the call on to the base transport, if it has that method.
@@ -81,8 +81,9 @@ func (t *Transport) next() http.RoundTripper {
 
 func (t *Transport) is(other any) bool { return other == any(t) }
 
-// admit closes the request's body unless the request is to be sent.
-func (t *Transport) admit(req *http.Request, base http.RoundTripper) (c *call, grant engine.Grant, err error) {
+// admit returns the request to send, which is a copy if a rule has used up the
+// body of req. It closes that body unless the request is to be sent.
+func (t *Transport) admit(req *http.Request, base http.RoundTripper) (out *http.Request, c *call, grant engine.Grant, err error) {
 	sending := false
 	defer func() {
 		if !sending && req.Body != nil {
@@ -91,15 +92,16 @@ func (t *Transport) admit(req *http.Request, base http.RoundTripper) (c *call, g
 	}()
 	switch {
 	case t.limiter == nil:
-		return nil, grant, errNoLimiter
+		return nil, nil, grant, errNoLimiter
 	case t.is(base):
-		return nil, grant, errOwnBase
+		return nil, nil, grant, errOwnBase
 	case req.URL == nil:
-		return nil, grant, errNoURL
+		return nil, nil, grant, errNoURL
 	}
-	c, grant, err = t.limiter.admit(req.Context(), subject{req: req})
+	a := t.limiter.admission(req.Context(), subject{req: req})
+	c, grant, err = a.run()
 	sending = err == nil
-	return c, grant, err
+	return withBody(req, a.body.Replay()), c, grant, err
 }
 
 // A trip is an admitted request.
@@ -109,7 +111,7 @@ type trip struct {
 	trace  httptrace.ClientTrace
 }
 
-func (t *Transport) send(base http.RoundTripper, req *http.Request, c *call, grant engine.Grant) (*http.Response, error) {
+func (t *Transport) send(base http.RoundTripper, req, out *http.Request, c *call, grant engine.Grant) (*http.Response, error) {
 	trip := &trip{Permit: Permit{limiter: t.limiter, call: c}}
 	trip.Permit.flight = &trip.flight
 	bodyHoldsSlots := false
@@ -121,7 +123,7 @@ func (t *Transport) send(base http.RoundTripper, req *http.Request, c *call, gra
 	}()
 	trip.start(req.Context(), grant)
 
-	traced := t.traced(base, req, trip)
+	traced := t.traced(base, out, trip)
 	resp, err := base.RoundTrip(traced)
 	trip.flight.Landed()
 	if err != nil || resp == nil {
@@ -132,6 +134,7 @@ func (t *Transport) send(base http.RoundTripper, req *http.Request, c *call, gra
 		resp.Request = req
 	}
 	trip.observe(req, resp)
+	trip.watchUsage(req.Context(), resp)
 
 	if trip.flight.HoldsSlots() && resp.Body != nil && resp.Body != http.NoBody {
 		resp.Body, bodyHoldsSlots = body.OnEnd(req.Context(), resp.Body, trip.Release), true

@@ -35,6 +35,15 @@ func (r *Request) Content(req *http.Request) (Content, error) {
 // have, and whose Close closes it.
 func (r *Request) Replay() io.ReadCloser { return r.replay }
 
+// Keep returns what to hold on to while the request waits. If its own body is
+// still unread, that is nothing: the content can be had from it again.
+func (r *Request) Keep() Request {
+	if r.replay == nil {
+		return Request{}
+	}
+	return *r
+}
+
 func (r *Request) load(req *http.Request) (Content, error) {
 	f := formatOf(req.Header)
 	switch {

@@ -95,6 +95,18 @@ func (f *Flight) PostSettlement(i int, cost int64) (changed bool) {
 	return len(ops) > 0
 }
 
+// Amending reports whether PostSettlement would have to wait for a round trip,
+// that of a restamp or of a Settle.
+func (f *Flight) Amending() bool {
+	if !f.amending.TryLock() {
+		return true
+	}
+	f.amending.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.sending != nil
+}
+
 // reviseLocked notes a new cost, and returns the ops that bring the store to it.
 // A refund comes out of what was charged last.
 func (f *Flight) reviseLocked(i int, cost int64) (ops []*engine.Settle) {
