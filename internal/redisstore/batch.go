@@ -25,7 +25,8 @@ const (
 // until it has, so the probe is also the test of Redis's health.
 type lane struct {
 	encoder
-	seq int64
+	seq  int64
+	used time.Time // when its latest script call began
 }
 
 // A batch is some jobs on their way to the script and back.
@@ -38,7 +39,7 @@ type batch struct {
 	started  time.Time // when its present script call was
 	deadline time.Time // of that call
 	alone    bool      // no other batch was out when it was made
-	watch *watch // on its present script call
+	watch    *watch    // on its present script call
 	inDoubt  bool      // its script call failed
 	bounced  bool      // it came back once, for calendar resets at the right time
 }

@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/httpquota/httpquota/internal/store"
 )
 
@@ -23,13 +21,16 @@ const (
 // A watch is the context of a script call, and notices when Redis is slow but alive.
 //
 // The first call on a connection is several round trips, each of which may take
-// up to the timeout. go-redis does not say that it is setting up a connection,
-// but it looks into the context for each step that follows the greeting's
-// answer. So a look that comes well after the start shows that Redis has answered.
+// up to the timeout. A [setupHook] tells of their answers. Where none can be added,
+// as on a Cluster, the sign is that go-redis looks into the context after it has
+// dialled, and at some later steps. A sign counts only if it comes well after the start.
 type watch struct {
 	context.Context
-	after time.Time // when a look begins to count
-	alive atomic.Bool
+	after  time.Time // when a sign begins to count
+	rested bool      // the call may well need a new connection
+
+	alive     atomic.Bool
+	atStandby atomic.Bool // the call is at a Cluster node that stands by for ours
 }
 
 func (w *watch) Value(key any) any {
@@ -50,7 +51,8 @@ func (c *conn) call(b *batch) (r reply, inTime bool, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	w := b.watch
-	w.Context = ctx
+	w.Context, w.rested = ctx, b.inDoubt || b.started.Sub(b.used) > restedAfter
+	b.used = b.started
 	keys, argument := b.keys, b.argument(b.seq, !b.inDoubt)
 
 	var over atomic.Bool // the call has returned, or been given up
@@ -71,10 +73,7 @@ func (c *conn) call(b *batch) (r reply, inTime bool, err error) {
 		if !w.alive.Load() { // else it may yet leave a connection for the next probe
 			cancel()
 		}
-		if cluster, ok := c.client.(*redis.ClusterClient); ok {
-			// It would go on sending to a hung primary whose replica has taken over.
-			cluster.ReloadState(context.Background())
-		}
+		c.suspectNode(w)
 		c.fail(b, timeoutError(timeout))
 		c.work()
 	})
@@ -94,10 +93,5 @@ func (c *conn) run(w *watch, keys []string, argument []byte) (string, error) {
 	if c.calls.Add(1) > mostCalls {
 		return "", fmt.Errorf("%d calls to Redis have not returned", mostCalls)
 	}
-	text, err := script.EvalSha(w, c.client, keys, argument).Text()
-	if redis.HasErrorPrefix(err, "NOSCRIPT") {
-		w.answered()
-		return script.Eval(w, c.client, keys, argument).Text()
-	}
-	return text, err
+	return c.route(w, keys, argument)
 }

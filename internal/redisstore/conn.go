@@ -41,6 +41,8 @@ type conn struct {
 	offset   atomic.Int64 // the clock of Redis less ours, in microseconds
 	health   sync.Mutex   // keeps the calls of OnHealth in order; taken before mu
 
+	tryStandby atomic.Bool // a Cluster primary has not answered
+
 	mu     sync.Mutex
 	queue  queue
 	folds  map[uint64]*job // the Takes in queue that others can join
