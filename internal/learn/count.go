@@ -36,6 +36,8 @@ type count struct {
 	opens  engine.Micros // when the reset is surely over
 	late   engine.Micros // by how much resets have proved early
 
+	roundsDown bool // a refusal has named a wait of zero, so every wait may be a second short
+
 	passed  bool          // a reset has been seen to pass
 	carried bool          // the last one did not give the whole quota back
 	opened  engine.Micros // if it did, when the first call after it arrived
@@ -131,6 +133,7 @@ func (c *count) watchReset(r Reply, unanswered int64) {
 	case c.sameReset(r):
 		if r.Outcome == Refused && r.Admitted >= c.opens {
 			c.late = min(2*c.late+second/4, second)
+			c.roundsDown = c.roundsDown || r.Count.HasReset && r.Count.ResetIn == 0 && !r.Count.Coarse
 		}
 	case !c.known() || r.Admitted <= c.earliest():
 		c.opened = 0
@@ -150,6 +153,9 @@ func (c *count) takeReset(r Reply, refill float64) {
 	}
 	c.at, c.trip = max(c.at, r.Admitted), r.Came-r.Admitted
 	c.hasReset, c.resetIn, c.refused = r.Count.HasReset, r.Count.ResetIn, r.Outcome == Refused
+	if c.roundsDown {
+		c.late = second
+	}
 	c.resets, c.opens = resets, resets+c.late
 	if r.Count.Coarse {
 		c.opens = resets + second

@@ -63,7 +63,9 @@ func (m *memory) teachCount(l *engine.Lesson) {
 	}
 
 	// Declared limits that agree with the count know better than it when room returns.
-	trusted := !m.wary() && !m.contradicted() && c.resetIn <= m.rule.Window+second
+	// In a long window they must agree exactly: what another program spent is gone until the reset.
+	shared := rate == 0 && !c.short() && c.left+m.total < m.declared
+	trusted := !m.wary() && !m.contradicted() && !shared && c.resetIn <= m.rule.Window+second
 	if trusted {
 		l.Count.Ceiling = max(l.Count.Ceiling, c.left+c.seen)
 		l.Count.Until, l.Unsure = min(l.Count.Until, c.earliest()), 0
