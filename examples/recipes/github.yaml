@@ -5,17 +5,34 @@
 #
 # A user's tokens share one quota, and an app's tokens rotate. In either case,
 # replace header:Authorization with a label that names the account.
-# A secondary limit can answer 403 with no header; only a Feedback function
-# that reads the body tells that from a lack of permission.
 mode: wait
 rules:
-  # Search, GraphQL and the rest are counted apart, so each takes its own headers.
+  # GitHub counts several pools apart, and a response reports only its own pool.
   - name: github-core
     match: api.github.com
-    except: [api.github.com/search/, api.github.com/graphql]
+    except:
+      - api.github.com/rate_limit # free, and works when the quota is spent
+      - api.github.com/search/
+      - api.github.com/graphql
+      - &scim api.github.com/scim/
+      - &audit-log api.github.com/{kind}/{owner}/audit-log
+      - &sarifs POST api.github.com/repos/{owner}/{repo}/code-scanning/sarifs
+      - &snapshots POST api.github.com/repos/{owner}/{repo}/dependency-graph/snapshots
+      - &sbom api.github.com/repos/{owner}/{repo}/dependency-graph/sbom
+      - &import PUT api.github.com/repos/{owner}/{repo}/import
+      - &manifests POST api.github.com/app-manifests/{code}/conversions
     per: header:Authorization
     limits:
       - fixed: 5,000/hour # 15,000 on Enterprise Cloud, 1,000 in Actions, 60 with no token
+    replies:
+      # A secondary limit stops all of the user's requests, for a minute or a longer Retry-After.
+      - &secondary {status: [403, 429], body: secondary rate limit, pause: 1m, rule: github-in-flight}
+      # A 304 is free. With no token it is not: remove both entries for it.
+      - {status: 304, header: {X-RateLimit-Resource: core}, cost: 0}
+      - {header: {X-RateLimit-Resource: core}}
+      # A pool that this file does not list neither spends core nor stops it.
+      - {header: {X-RateLimit-Resource: "*"}, ignore: true, cost: 0}
+      - {status: 304, cost: 0}
 
   - name: github-search
     match: api.github.com/search/
@@ -23,19 +40,34 @@ rules:
     per: header:Authorization
     limits:
       - sliding: 30/min
+    replies: [*secondary]
 
   - name: github-code-search
     match: api.github.com/search/code
     per: header:Authorization
     limits:
       - sliding: 10/min
+    replies: [*secondary]
 
-  # The hourly points depend on the query, so they are left to GitHub's headers.
+  # The small pools are left to GitHub's headers.
+  - name: github-other-pools
+    match: [*scim, *audit-log, *sarifs, *snapshots, *sbom, *import, *manifests]
+    per: [header:Authorization, path]
+    replies: [*secondary]
+
+  # A query counts as 1 point until its response tells more. Ask for
+  # rateLimit { cost } in it, or pass a large query's points to WithCost.
   - name: github-graphql
     match: api.github.com/graphql
     per: header:Authorization
     limits:
-      - sliding: 2,000/min # a mutation costs 5: use WithCost
+      - fixed: 5,000/hour
+    follow: X-RateLimit-Remaining
+    usage: field:data.rateLimit.cost
+    replies:
+      - *secondary
+      # GraphQL also refuses inside a 200. The quotes keep an issue's text from matching.
+      - {status: 200, body: '"message":"You have exceeded a secondary rate limit', pause: 1m, rule: github-in-flight}
 
   # The secondary limits, which no header reports.
   - name: github-in-flight
@@ -56,6 +88,13 @@ rules:
     costs:
       - match: [POST api.github.com, PUT api.github.com, PATCH api.github.com, DELETE api.github.com]
         cost: 5
+
+  - name: github-graphql-points
+    match: api.github.com/graphql
+    per: header:Authorization
+    feedback: off
+    limits:
+      - sliding: 2,000/min # a mutation costs 5: use WithCost
 
   # This takes every POST for one that creates content.
   - name: github-content

@@ -19,13 +19,32 @@ import (
 // requests maps a recipe's typical requests to the rules that apply. "=N" is a
 // cost other than 1, and a star marks the rule that takes the feedback.
 var requests = map[string]map[string]string{
+	"binance.yaml": {
+		"GET api.binance.com/api/v3/ping":                        "binance-weight*",
+		"GET api1.binance.com/api/v3/ticker/24hr?symbol=BTCUSDT": "binance-weight=2*",
+		"GET api.binance.com/api/v3/ticker/24hr":                 "binance-weight=80*",
+		"GET api.binance.com/api/v3/account":                     "binance-weight=20*",
+		"POST api.binance.com/api/v3/order":                      "binance-weight binance-orders*",
+		"POST api.binance.com/api/v3/orderList/oco":              "binance-weight binance-orders=2*",
+		"POST api.binance.com/api/v3/order/test":                 "binance-weight*",
+		"GET fapi.binance.com/fapi/v1/depth":                     "",
+	},
+	"discord.yaml": {
+		"GET discord.com/api/v10/users/@me":                             "discord discord-reads*",
+		"POST discord.com/api/v10/channels/1/messages":                  "discord discord-writes*",
+		"GET discord.com/api/v10/channels/1/messages/2":                 "discord discord-item-reads*",
+		"PUT discord.com/api/v10/channels/1/messages/2/reactions/x/@me": "discord discord-item-writes*",
+		"POST discord.com/api/v10/interactions/1/token/callback":        "",
+	},
 	"github.yaml": {
 		"GET api.github.com/repos/o/r":          "github-core* github-in-flight github-points",
 		"PATCH api.github.com/repos/o/r":        "github-core* github-in-flight github-points=5",
 		"POST api.github.com/repos/o/r/issues":  "github-core* github-in-flight github-points=5 github-content",
 		"GET api.github.com/search/issues?q=go": "github-search* github-in-flight github-points",
 		"GET api.github.com/search/code?q=go":   "github-code-search* github-in-flight github-points",
-		"POST api.github.com/graphql":           "github-graphql* github-in-flight",
+		"POST api.github.com/graphql":           "github-graphql* github-in-flight github-graphql-points",
+		"GET api.github.com/rate_limit":         "github-in-flight github-points",
+		"GET api.github.com/orgs/o/audit-log":   "github-other-pools* github-in-flight github-points",
 		"GET github.com/o/r":                    "",
 	},
 	"nominatim.yaml": {
@@ -50,22 +69,34 @@ var requests = map[string]map[string]string{
 		"GET slack.com/api/users.info":        "slack slack-tier-4*",
 		"POST slack.com/api/chat.postMessage": "slack slack-posts*",
 	},
+	"strava.yaml": {
+		"GET www.strava.com/api/v3/athlete":      "strava strava-reads*",
+		"PUT www.strava.com/api/v3/activities/1": "strava strava-reads*",
+		"POST www.strava.com/api/v3/uploads":     "strava*",
+	},
 	"stripe.yaml": {
-		"POST api.stripe.com/v1/payment_intents": "stripe*",
-		"GET api.stripe.com/v1/customers/search": "stripe stripe-search*",
-		"GET api.stripe.com/v1/files":            "stripe stripe-file-reads*",
-		"POST files.stripe.com/v1/files":         "stripe stripe-file-writes*",
+		"POST api.stripe.com/v1/payment_intents":      "stripe stripe-writes*",
+		"POST api.stripe.com/v1/payment_intents/pi_1": "stripe stripe-writes* stripe-payment-intent-updates",
+		"GET api.stripe.com/v1/payouts":               "stripe stripe-reads*",
+		"POST api.stripe.com/v1/payouts":              "stripe stripe-payouts*",
+		"POST api.stripe.com/v1/billing/meter_events": "stripe-meter-events*",
+		"GET api.stripe.com/v1/customers/search":      "stripe stripe-search*",
+		"GET api.stripe.com/v1/files":                 "stripe stripe-file-reads*",
+		"POST files.stripe.com/v1/files":              "stripe stripe-file-writes*",
 	},
 	"youtube.yaml": {
-		"GET www.googleapis.com/youtube/v3/videos?id=x":      "youtube-units*",
-		"PUT youtube.googleapis.com/youtube/v3/videos":       "youtube-units=50*",
-		"GET www.googleapis.com/youtube/v3/captions":         "youtube-units=50*",
-		"POST www.googleapis.com/upload/youtube/v3/captions": "youtube-units=400*",
-		"PUT www.googleapis.com/youtube/v3/captions":         "youtube-units=450*",
-		"GET youtube.googleapis.com/youtube/v3/search?q=go":  "youtube-search*",
-		"POST www.googleapis.com/upload/youtube/v3/videos":   "youtube-uploads*",
-		"PUT www.googleapis.com/upload/youtube/v3/videos":    "youtube-units=0*",
-		"GET www.googleapis.com/drive/v3/files":              "",
+		"GET www.googleapis.com/youtube/v3/videos?id=x":                  "youtube-units*",
+		"PUT youtube.googleapis.com/youtube/v3/videos":                   "youtube-units=50*",
+		"GET www.googleapis.com/youtube/v3/captions":                     "youtube-units=50*",
+		"POST www.googleapis.com/upload/youtube/v3/captions":             "youtube-units=400*",
+		"PUT www.googleapis.com/youtube/v3/captions":                     "youtube-units=450*",
+		"GET youtube.googleapis.com/youtube/v3/search?q=go":              "youtube-search*",
+		"POST www.googleapis.com/upload/youtube/v3/videos":               "youtube-uploads*",
+		"PUT www.googleapis.com/upload/youtube/v3/videos":                "youtube-units=0*",
+		"POST www.googleapis.com/upload/youtube/v3/videos?upload_id=x":   "",
+		"POST www.googleapis.com/upload/youtube/v3/captions?upload_id=x": "",
+		"GET www.googleapis.com/youtube/v3/captions/1":                   "youtube-units=200*",
+		"GET www.googleapis.com/drive/v3/files":                          "",
 	},
 }
 
@@ -131,6 +162,7 @@ func applying(t *testing.T, lim *httpquota.Limiter, call string) []httpquota.Exp
 	ctx := httpquota.WithLabel(httpquota.WithLabel(t.Context(), "model", "m"), "channel", "c")
 	req := httptest.NewRequestWithContext(ctx, method, "https://"+url, http.NoBody)
 	req.Header.Set("Authorization", "Bearer token")
+	req.Header.Set("X-MBX-APIKEY", "key")
 	explanations, err := lim.Explain(req)
 	if err != nil {
 		t.Fatal(err)

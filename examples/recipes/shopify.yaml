@@ -11,3 +11,4 @@ rules:
     limits:
       - token_bucket: 2/s # 4/s on Advanced, 20/s on Plus
         burst: 40 # 400 on Plus
+    follow: X-Shopify-Shop-Api-Call-Limit # as in 32/40: it also counts the app's other programs

@@ -2,9 +2,6 @@
 #
 # The YouTube Data API, for one Cloud project with the default quota.
 # Source: https://developers.google.com/youtube/data/determine_quota_cost
-#
-# A spent quota is a 403 with the reason quotaExceeded; only a Feedback function
-# that reads the body tells that from a lack of permission.
 mode: fail-fast # the wait could last until midnight
 rules:
   - name: youtube-units
@@ -14,6 +11,8 @@ rules:
     except:
       - GET *.googleapis.com/youtube/v3/search
       - POST *.googleapis.com/upload/youtube/v3/videos
+      # The chunks of an upload that is already counted. Google's Go client sends them by POST.
+      - &chunks "*.googleapis.com/upload/youtube/v3/?upload_id"
     limits:
       - calendar: 10,000/day
         zone: America/Los_Angeles
@@ -24,19 +23,26 @@ rules:
         cost: 450
       - match: GET */youtube/v3/captions
         cost: 50
-      - match: PUT */upload/youtube/v3/videos # the pieces of an upload that is already counted
+      - match: GET */youtube/v3/captions/{id} # a download
+        cost: 200
+      - match: PUT */upload/youtube/v3/videos # only chunks are sent this way
         cost: 0
       - match: [POST *, PUT *, DELETE *]
         cost: 50
+    replies: &spent # only the body tells a spent quota from a lack of permission
+      - {status: 403, body: quotaExceeded, pause: reset}
 
   - name: youtube-search
     match: GET *.googleapis.com/youtube/v3/search
     limits:
       - calendar: 100/day
         zone: America/Los_Angeles
+    replies: *spent
 
   - name: youtube-uploads
     match: POST *.googleapis.com/upload/youtube/v3/videos
+    except: *chunks
     limits:
       - calendar: 100/day
         zone: America/Los_Angeles
+    replies: *spent
