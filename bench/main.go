@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9/logging"
 )
 
 // A suite is one run of the command.
@@ -55,6 +57,7 @@ func main() {
 	flag.Parse()
 
 	log.SetFlags(0)
+	logging.Disable() // go-redis would log each connection that is closed while in use
 	if err := profiled(*profile, s.run); err != nil {
 		log.Fatal("bench: ", err)
 	}
