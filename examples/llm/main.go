@@ -1,100 +1,88 @@
-// Llm limits an LLM API by requests, tokens and concurrency. Each call is
-// admitted on the most that it could cost, and then settled at what it did.
+// Llm sends a batch of prompts that is larger than the account's rate limit,
+// and gets no 429. The rules are the Anthropic recipe, unedited: the model and
+// the tokens come from the bodies, and the limits from the response headers.
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
-	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/httpquota/httpquota"
+	"github.com/httpquota/httpquota/examples/recipes"
+	"github.com/httpquota/httpquota/internal/llmtest"
+	"github.com/httpquota/httpquota/quotafile"
 )
 
-const maxTokens = 400 // in one answer
-
 func main() {
-	if err := run(context.Background()); err != nil {
+	if err := run(context.Background(), os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) error {
-	model := new(model)
-	api := httptest.NewServer(model)
-	defer api.Close()
-
-	// A rule counts one unit, so tokens have their own. Replicas would share a NewRedisStore.
-	lim, err := httpquota.New(httpquota.NewMemoryStore(), httpquota.Config{
-		Mode: httpquota.Wait,
-		Rules: []httpquota.Rule{{
-			Name:   "requests",
-			Match:  []string{"POST " + api.URL + "/v1/complete"},
-			Limits: []httpquota.Limit{httpquota.SlidingWindow(50, time.Minute), httpquota.Concurrency(2)},
-		}, {
-			Name:       "tokens",
-			Match:      []string{"POST " + api.URL + "/v1/complete"},
-			Limits:     []httpquota.Limit{httpquota.SlidingWindow(2000, time.Minute)},
-			NoFeedback: true, // the provider's answers go to "requests"
-		}},
-	})
+func run(ctx context.Context, out io.Writer) error {
+	rules, err := recipes.Files.ReadFile("anthropic.yaml")
+	if err != nil {
+		return err
+	}
+	cfg, err := quotafile.Parse("anthropic.yaml", rules)
+	if err != nil {
+		return err
+	}
+	lim, err := httpquota.New(httpquota.NewMemoryStore(), cfg) // replicas would share a NewRedisStore
 	if err != nil {
 		return err
 	}
 	defer lim.Close()
-	client := lim.Client(nil)
 
-	// Only four estimates fit in a minute. Settling makes room for all eight calls.
-	errs := make([]error, 8)
+	// A real program gives lim.Client to the vendor's SDK. Here a stand-in answers.
+	provider := llmtest.Anthropic(llmtest.Limits{llmtest.Requests: 1000, llmtest.InputTokens: 100_000, llmtest.OutputTokens: 80_000})
+	client := lim.Client(&http.Client{Transport: provider})
+
+	errs := make([]error, 105)
 	var wg sync.WaitGroup
 	for i := range errs {
-		wg.Go(func() { errs[i] = complete(ctx, client, api.URL, "Explain a token bucket in one paragraph.") })
+		wg.Go(func() { errs[i] = ask(ctx, client, strings.Repeat("Sum it all up. ", 250)) })
 	}
 	wg.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
 
-	for _, rule := range []string{"requests", "tokens"} {
-		status, err := lim.Status(ctx, rule)
-		if err != nil {
-			return err
-		}
-		limit := status.Buckets[0].Limits[0]
-		fmt.Printf("%s: %d used of %v\n", rule, limit.Used, limit.Limit)
-	}
-	fmt.Printf("provider: billed %d tokens, refused %d calls\n", model.billed, model.refused)
-	return nil
+	totals := provider.Totals()
+	fmt.Fprintf(out, "%d prompts answered and %d refused\n", totals.Accepted, totals.Refused)
+	fmt.Fprintf(out, "%d input tokens, with a limit of 100000 a minute\n", totals.Spent[llmtest.InputTokens])
+	return errors.Join(errs...)
 }
 
-func complete(ctx context.Context, client *http.Client, apiURL, prompt string) error {
-	estimate := len(prompt)/4 + maxTokens
-	ctx, meter := httpquota.WithMeter(httpquota.WithCost(ctx, "tokens", estimate))
-
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, apiURL+"/v1/complete", strings.NewReader(prompt))
+// ask knows nothing of rate limits.
+func ask(ctx context.Context, client *http.Client, prompt string) error {
+	body, err := json.Marshal(map[string]any{
+		"model":      "example-model",
+		"max_tokens": 400,
+		"messages":   []map[string]string{{"role": "user", "content": prompt}},
+	})
 	if err != nil {
 		return err
 	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://api.anthropic.com/v1/messages", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", "application/json")
 	resp, err := client.Do(req)
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close() // frees the Concurrency slot
+	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the model answered %s", resp.Status)
+		return fmt.Errorf("the provider answered %s", resp.Status)
 	}
-	var answer completion
-	if err := json.NewDecoder(resp.Body).Decode(&answer); err != nil {
-		return err
-	}
-
-	// This provider bills what was used. Some, such as OpenAI, keep the estimate,
-	// and giving back the difference earns 429s: there, settle max(estimate, used).
-	return meter.Settle("tokens", answer.Tokens)
+	_, err = io.Copy(io.Discard, resp.Body) // the true cost is settled as the answer is read
+	return err
 }

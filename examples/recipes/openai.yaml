@@ -1,29 +1,38 @@
 # yaml-language-server: $schema=../../quotafile/schema.json
 #
-# OpenAI, for one project. The figures depend on the model and the usage tier:
-# replace them with those on your project's limits page.
+# OpenAI, for one project. There are no figures to fill in: each model's rate
+# limits come from the response headers. For several projects, add a label to
+# each "per".
 # Source: https://platform.openai.com/docs/guides/rate-limits
-#
-# The model and the size of a call are in its body, so the caller gives them:
-#   ctx = httpquota.WithLabel(ctx, "model", model)
-#   ctx = httpquota.WithCost(ctx, "openai-tokens", max(maxTokens, estimate))
 mode: wait
 rules:
+  # Requests that name no model in a JSON body, such as uploads, share a bucket.
   - name: openai-requests
-    match: api.openai.com/v1/
-    per: label:model
-    limits:
-      - sliding: 500/min
+    match:
+      - api.openai.com/v1/
+      - "*.api.openai.com/v1/" # the regional hosts, such as eu.api.openai.com
+    per: body:model
+    visible: body:model
+    follow: x-ratelimit-remaining-requests
 
+  # OpenAI charges the larger of the prompt and the bound on the output, and
+  # keeps that whatever the answer used. So this rule has no "usage".
   - name: openai-tokens
     match:
       - POST api.openai.com/v1/chat/completions
-      - POST api.openai.com/v1/responses
+      - POST api.openai.com/v1/completions
       - POST api.openai.com/v1/embeddings
-    per: label:model
-    feedback: off # the headers go to openai-requests, which every call draws on
-    limits:
-      - sliding: 30,000/min
-    costs:
-      - match: api.openai.com
-        cost: 1,000 # for a call that gives no cost
+      - POST api.openai.com/v1/responses
+      - POST *.api.openai.com/v1/chat/completions
+      - POST *.api.openai.com/v1/completions
+      - POST *.api.openai.com/v1/embeddings
+      - POST *.api.openai.com/v1/responses
+    per: body:model
+    visible: body:model
+    follow: x-ratelimit-remaining-tokens
+    estimate:
+      max:
+        - text_tokens
+        - field:max_completion_tokens
+        - field:max_output_tokens
+        - field:max_tokens

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -19,6 +18,10 @@ import (
 // requests maps a recipe's typical requests to the rules that apply. "=N" is a
 // cost other than 1, and a star marks the rule that takes the feedback.
 var requests = map[string]map[string]string{
+	"anthropic.yaml": {
+		"POST api.anthropic.com/v1/messages":              "anthropic-requests anthropic-input-tokens anthropic-output-tokens=1000*",
+		"POST api.anthropic.com/v1/messages/count_tokens": "",
+	},
 	"binance.yaml": {
 		"GET api.binance.com/api/v3/ping":                        "binance-weight*",
 		"GET api1.binance.com/api/v3/ticker/24hr?symbol=BTCUSDT": "binance-weight=2*",
@@ -52,9 +55,14 @@ var requests = map[string]map[string]string{
 		"GET tile.openstreetmap.org/0/0/0.png":          "",
 	},
 	"openai.yaml": {
-		"POST api.openai.com/v1/chat/completions": "openai-requests* openai-tokens=1000",
-		"POST api.openai.com/v1/responses":        "openai-requests* openai-tokens=1000",
+		"POST api.openai.com/v1/chat/completions": "openai-requests openai-tokens=1000*",
+		"POST api.openai.com/v1/responses":        "openai-requests openai-tokens=1000*",
+		"POST eu.api.openai.com/v1/embeddings":    "openai-requests openai-tokens=1000*",
 		"GET api.openai.com/v1/models":            "openai-requests*",
+	},
+	"shopify-graphql.yaml": {
+		"POST a.myshopify.com/admin/api/2026-10/graphql.json": "shopify-graphql=100*",
+		"GET a.myshopify.com/admin/api/2026-10/orders.json":   "",
 	},
 	"shopify.yaml": {
 		"GET a.myshopify.com/admin/api/2026-10/orders.json":   "shopify-rest*",
@@ -62,12 +70,12 @@ var requests = map[string]map[string]string{
 		"GET a.myshopify.com/products.json":                   "",
 	},
 	"slack.yaml": {
-		"POST slack.com/api/auth.test":        "slack*",
-		"GET slack.com/api/rtm.connect":       "slack slack-tier-1*",
-		"GET slack.com/api/users.list":        "slack slack-tier-2*",
-		"POST slack.com/api/chat.update":      "slack slack-tier-3*",
-		"GET slack.com/api/users.info":        "slack slack-tier-4*",
-		"POST slack.com/api/chat.postMessage": "slack slack-posts*",
+		"POST slack.com/api/auth.test?token=t":                  "slack*",
+		"GET slack.com/api/rtm.connect?token=t":                 "slack slack-tier-1*",
+		"GET slack.com/api/users.list?token=t":                  "slack slack-tier-2*",
+		"POST slack.com/api/chat.update?token=t":                "slack slack-tier-3*",
+		"GET slack.com/api/users.info?token=t":                  "slack slack-tier-4*",
+		"POST slack.com/api/chat.postMessage?token=t&channel=c": "slack slack-posts*",
 	},
 	"strava.yaml": {
 		"GET www.strava.com/api/v3/athlete":      "strava strava-reads*",
@@ -156,11 +164,12 @@ func load(t *testing.T, file string) *httpquota.Limiter {
 	return lim
 }
 
-// applying explains a call that has the header and the labels that the recipes ask for.
+// applying explains a call that has the header and the fields that the recipes ask for.
 func applying(t *testing.T, lim *httpquota.Limiter, call string) []httpquota.Explanation {
 	method, url, _ := strings.Cut(call, " ")
-	ctx := httpquota.WithLabel(httpquota.WithLabel(t.Context(), "model", "m"), "channel", "c")
-	req := httptest.NewRequestWithContext(ctx, method, "https://"+url, http.NoBody)
+	body := strings.NewReader(`{"model": "m", "max_tokens": 1000, "token": "t", "channel": "c"}`)
+	req := httptest.NewRequestWithContext(t.Context(), method, "https://"+url, body)
+	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Authorization", "Bearer token")
 	req.Header.Set("X-MBX-APIKEY", "key")
 	explanations, err := lim.Explain(req)

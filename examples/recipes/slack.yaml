@@ -5,12 +5,16 @@
 #
 # A method's page gives its tier: add those that you call. Some apps outside
 # the Marketplace get less for conversations.history and conversations.replies.
+#
+# The token may be in the header, the body or the URL, so all three are keys.
+# Each rule logs once that a request has no value for one of them, which is
+# harmless here.
 mode: wait
 rules:
   # Every method obeys Retry-After, whether or not it is listed below.
   - name: slack
     match: slack.com/api/
-    per: &method [header:Authorization, path]
+    per: &method [header:Authorization, body:token, query:token, path]
 
   - name: slack-tier-1
     match: slack.com/api/rtm.connect
@@ -47,10 +51,8 @@ rules:
     limits:
       - sliding: 100/min
 
-  # The channel is in the body, so the caller gives it:
-  #   ctx = httpquota.WithLabel(ctx, "channel", channelID)
   - name: slack-posts
     match: slack.com/api/chat.postMessage
-    per: [header:Authorization, label:channel]
+    per: [header:Authorization, body:token, query:token, body:channel, query:channel]
     limits:
       - min_interval: 1s
