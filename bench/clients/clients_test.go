@@ -55,20 +55,20 @@ func newLimiter(t *testing.T, others ...httpquota.Rule) *limiter {
 	return l
 }
 
-func (l *limiter) bucket(t *testing.T, rule, authorization string) httpquota.BucketStatus {
+func (l *limiter) bucket(t *testing.T, rule, value string) httpquota.BucketStatus {
 	t.Helper()
-	status, err := l.Status(t.Context(), rule, authorization)
+	status, err := l.Status(t.Context(), rule, value)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return status.Buckets[0]
 }
 
-// expectUsed checks the first limit of the bucket for an Authorization header.
-func (l *limiter) expectUsed(t *testing.T, rule, authorization string, want int) {
+// expectUsed checks the first limit of the bucket for a key's value.
+func (l *limiter) expectUsed(t *testing.T, rule, value string, want int) {
 	t.Helper()
-	if got := l.bucket(t, rule, authorization).Limits[0].Used; got != want {
-		t.Errorf("%q has used %d of %q, want %d", authorization, got, rule, want)
+	if got := l.bucket(t, rule, value).Limits[0].Used; got != want {
+		t.Errorf("%q has used %d of %q, want %d", value, got, rule, want)
 	}
 }
 

@@ -7,20 +7,18 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/httpquota/httpquota"
+	"github.com/httpquota/httpquota/internal/llmtest"
 )
 
-func newOpenAI(lim *httpquota.Limiter, url string, more ...option.RequestOption) openai.Client {
-	return openai.NewClient(append(more,
-		option.WithHTTPClient(lim.Client(nil)),
-		option.WithAPIKey(key),
-		option.WithBaseURL(url),
-	)...)
+func newOpenAI(httpClient *http.Client, more ...option.RequestOption) openai.Client {
+	return openai.NewClient(append(more, option.WithAPIKey(key), option.WithHTTPClient(httpClient))...)
 }
 
 // stopOnRefusal keeps the SDK from retrying a call that the Limiter refused.
@@ -40,7 +38,7 @@ var question = openai.ChatCompletionNewParams{
 
 func ask(more ...option.RequestOption) func(context.Context, *httpquota.Limiter, string) error {
 	return func(ctx context.Context, lim *httpquota.Limiter, url string) error {
-		client := newOpenAI(lim, url, more...)
+		client := newOpenAI(llmClient(lim), append(more, option.WithBaseURL(url))...)
 		_, err := client.Chat.Completions.New(ctx, question)
 		return err
 	}
@@ -98,7 +96,7 @@ func TestOpenAIStreamHoldsItsSlotAndSettles(t *testing.T) {
 				perToken("tokens", httpquota.FixedWindow(1000, time.Hour)))
 
 			var answer string
-			err := streamAnswer(t.Context(), newOpenAI(lim.Limiter, server.URL), test.estimate, func(piece string) {
+			err := streamAnswer(t.Context(), newOpenAI(llmClient(lim.Limiter), option.WithBaseURL(server.URL)), test.estimate, func(piece string) {
 				defer close(finish)
 				answer += piece
 				lim.expectUsed(t, "slots", bearer, 1)
@@ -116,4 +114,50 @@ func TestOpenAIStreamHoldsItsSlotAndSettles(t *testing.T) {
 			lim.expectUsed(t, "tokens", bearer, test.settled)
 		})
 	}
+}
+
+func TestOpenAIRecipe(t *testing.T) {
+	params := question
+	params.Messages = []openai.ChatCompletionMessageParamUnion{openai.UserMessage(prompt)}
+	params.MaxCompletionTokens = openai.Int(1000)
+	for name, call := range map[string]func(context.Context, openai.Client) (string, error){
+		"whole": func(ctx context.Context, client openai.Client) (string, error) {
+			completion, err := client.Chat.Completions.New(ctx, params)
+			if err != nil {
+				return "", err
+			}
+			return completion.Choices[0].Message.Content, nil
+		},
+		"stream": func(ctx context.Context, client openai.Client) (answer string, err error) {
+			stream := client.Chat.Completions.NewStreaming(ctx, params)
+			defer stream.Close()
+			for stream.Next() {
+				for _, choice := range stream.Current().Choices {
+					answer += choice.Delta.Content
+				}
+			}
+			return answer, stream.Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				provider := llmtest.OpenAI(llmtest.Limits{llmtest.Requests: 500, llmtest.Tokens: 30_000})
+				lim := loadRecipe(t, "openai")
+				client := newOpenAI(lim.Client(&http.Client{Transport: provider}), option.WithBaseURL("https://eu.api.openai.com/v1/"), option.WithMaxRetries(0))
+				expectPipeline(t, provider, func(ctx context.Context) (string, error) { return call(ctx, client) })
+				lim.expectUsed(t, "openai-tokens", params.Model, pipelineCalls*1000)
+			})
+		})
+	}
+}
+
+func TestOpenAIGivesUpOnASilentServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dialSilentServer(t)
+		start := time.Now()
+		err := ask(option.WithMaxRetries(0))(t.Context(), newLimiter(t).Limiter, "http://silent.test")
+		if took := time.Since(start); err == nil || took != 10*time.Minute {
+			t.Errorf("got %v after %v, want a timeout after ten minutes", err, took)
+		}
+	})
 }
