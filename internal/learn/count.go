@@ -45,6 +45,7 @@ type count struct {
 
 func (c *count) known() bool { return c.round > 0 }
 func (c *count) short() bool { return c.span <= shortSpan }
+func (c *count) used() int64 { return max(c.size-c.left, 0) }
 
 // supply is what the bucket's total may reach before anything refills.
 func (c *count) supply() int64 { return c.left + c.arrived }
@@ -119,7 +120,7 @@ func (c *count) lower(r Reply, refill float64) bool {
 	gained := int64(max(min(refill*seconds(r.Admitted-c.at), plenty), -plenty))
 	if r.Count.Remaining > c.left+gained {
 		if r.Admitted > c.at {
-			c.left, c.at = c.left+gained, r.Admitted
+			c.left, c.at = min(c.left+gained, r.Count.Remaining), r.Admitted
 		}
 		return false
 	}

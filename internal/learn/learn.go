@@ -81,7 +81,6 @@ func (m *memory) expects(r Reply) bool {
 
 func (m *memory) hear(r Reply) {
 	m.now = max(m.now, r.Came)
-	m.total = max(m.total, r.Total)
 	m.declared = r.Total + min(r.Free, plenty)
 	if cost := float64(max(r.Cost, 1)); m.cost < 1 {
 		m.cost = cost
@@ -94,7 +93,7 @@ func (m *memory) hear(r Reply) {
 	if r.Count.Known {
 		m.hearCount(r, first)
 	}
-	if r.Outcome == Refused && !m.countExplains(r) {
+	if explained := r.Count.Known && r.Count.Remaining < max(r.Cost, 1); r.Outcome == Refused && !explained {
 		m.search.refused(m.rule, r, first, m.refusals.ends, m.total, m.cost)
 		m.start = start{}
 		return
@@ -151,13 +150,6 @@ func (m *memory) hearCount(r Reply, first bool) {
 	case r.Admitted >= v.resume && (c.short() || c.carried):
 		v.begin(r, c)
 	}
-}
-
-// countExplains reports whether a refusal's count says why it was refused. A
-// count with room for just one call is always spent, and so explains nothing.
-func (m *memory) countExplains(r Reply) bool {
-	c := &m.count
-	return r.Count.Known && r.Count.Remaining < max(r.Cost, 1) && (!c.short() || float64(c.size) > m.cost)
 }
 
 // wary reports whether the declared limits, if any, have failed to prevent refusals.

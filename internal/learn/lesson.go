@@ -43,7 +43,9 @@ func (m *memory) teachCount(l *engine.Lesson) {
 	c := &m.count
 	rate := m.refill.rate
 	if m.steer.pace > 0 {
-		rate = m.steer.refill(c)
+		if rate = m.steer.pace; c.refused {
+			rate = 0
+		}
 	}
 	l.Resets = c.resets
 	l.Count = engine.Allowance{Ceiling: c.supply(), From: c.at, PerDay: perDay(rate), Burst: max(c.size, 1), Until: c.opens}

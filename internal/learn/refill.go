@@ -36,7 +36,7 @@ func (f *refill) hear(r Reply, before, c *count, cost float64) {
 	if c.short() {
 		return
 	}
-	used := float64(c.size - c.left)
+	used := float64(c.used())
 	if f.bucket() {
 		if c.resetIn > 2*second {
 			least, most := used/seconds(c.resetIn+c.trip+second/2), (used+cost)/seconds(c.resetIn-second)
@@ -63,7 +63,7 @@ func (f *refill) hear(r Reply, before, c *count, cost float64) {
 
 // watchReset counts the signs of a bucket.
 func (f *refill) watchReset(c *count) {
-	used := c.size - c.left
+	used := c.used()
 	switch later := c.resetIn - f.latest; {
 	case f.latest == 0:
 	case later >= 2*second:
@@ -107,7 +107,7 @@ func (f *refill) measure(r Reply, c *count, cost float64) {
 		if f.rate > 0 {
 			slope, f.misses = f.rate+(slope-f.rate)/4, 0
 		}
-		f.rate = min(slope, float64(c.size-c.left)/seconds(max(c.resetIn-second, second)), 1.1*float64(c.size)/seconds(c.span))
+		f.rate = min(slope, float64(c.used())/seconds(max(c.resetIn-second, second)), 1.1*float64(c.size)/seconds(c.span))
 	}
 	f.supply, f.at, f.resets = c.supply(), c.at, c.resets
 }

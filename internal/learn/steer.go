@@ -48,14 +48,6 @@ func (v *steer) restart(at engine.Micros) {
 	v.restarted, v.resume, v.from, v.lastLow = at, at, 0, -1
 }
 
-// refill returns the rate at which the count may be taken to grow back.
-func (v *steer) refill(c *count) float64 {
-	if c.refused || c.short() && !v.measured {
-		return 0
-	}
-	return v.pace
-}
-
 // bucket reports whether more passes than any window of this size would allow.
 func (v *steer) bucket(c *count) bool {
 	return v.pace*seconds(max(c.span, second)) > 1.2*float64(c.size)
@@ -86,7 +78,7 @@ func (v *steer) hear(r Reply, first bool, c *count, cost float64) {
 		v.full++
 	}
 	period, sent := r.Admitted-v.from, float64(r.Total-v.total)
-	if period >= max(c.span, second)+second/4 && (sent >= 3*cost || period >= 10*second) {
+	if period >= max(c.span, v.span)+second/4 && (sent >= 3*cost || period >= 10*second) {
 		v.correct(sent/seconds(period), seconds(r.Came-v.from), c, cost)
 		if v.pace > 0 {
 			v.from, v.resume = 0, r.Came
@@ -100,12 +92,16 @@ func (v *steer) cut(r Reply, first bool, c *count) {
 		bucket := v.bucket(c)
 		v.floor, v.boost = v.pace/2, 1
 		v.pace *= 0.95
+		if !bucket && !r.Count.Coarse && r.Count.ResetIn == 0 {
+			v.span = c.span + second // resets are rounded down, so windows are longer than they say
+		}
 		if bucket && v.from > 0 && r.Admitted > v.from+2*jitter {
 			v.pace = min(v.pace, float64(r.Total-v.total-v.first)/seconds(r.Admitted-v.from))
 			v.floor = max(v.floor, 0.9*v.pace)
 		}
 	}
-	v.pace = max(v.pace-float64(r.Cost)/seconds(max(r.Came-r.Admitted, second/2)), v.floor, slowest)
+	excess := float64(r.Cost) / seconds(max(r.Came-r.Admitted, second/2))
+	v.pace = max(v.pace-min(excess, v.pace/25), v.floor, slowest)
 	v.restart(max(min(c.opens, c.resets+second), r.Came+r.Pause, v.resume))
 }
 
