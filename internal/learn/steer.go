@@ -135,6 +135,8 @@ func (v *steer) correct(sent, cycle float64, c *count, cost float64) {
 		v.boost = 1
 		if lastLow >= 0 {
 			step += damping * float64(v.low-lastLow) / cycle
+		} else if !v.bucket(c) {
+			step = min(step, 0) // a window that began in a pause ends with room to spare
 		}
 	}
 	v.pace = min(max(min(v.pace, 1.05*sent)+step, v.pace/2, slowest*cost), 1.6*v.pace)
