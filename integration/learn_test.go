@@ -1,0 +1,57 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/httpquota/httpquota"
+	"github.com/httpquota/httpquota/internal/redistest"
+)
+
+// nginx reports nothing but its 429s, and the rule declares nothing. The bounds
+// are wide because the run is short, and so mostly learning.
+func TestPaceIsLearnedFromNginx(t *testing.T) {
+	t.Parallel()
+	const replicas, callers, rate, length = 4, 8, 40, 25 * time.Second
+	server, url := redistest.Start(t), startNginx(t)
+	cfg := patient(oneRule())
+	cfg.Mode = httpquota.Wait
+
+	ctx, stop := context.WithCancel(t.Context())
+	var accepted, refused atomic.Int64
+	var calls sync.WaitGroup
+	for range replicas {
+		r := newReplica(t, connect(server.Addr), cfg)
+		for range callers {
+			calls.Go(func() {
+				for ctx.Err() == nil {
+					switch err := r.get(ctx, url); {
+					case err == nil:
+						accepted.Add(1)
+					case errors.Is(err, errThrottled):
+						refused.Add(1)
+					case ctx.Err() == nil:
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+	}
+	time.Sleep(length)
+	stop()
+	calls.Wait()
+
+	status, err := newReplica(t, connect(server.Addr), cfg).Status(t.Context(), "api")
+	must(t, err)
+	pace, share := status.Buckets[0].Pace, float64(accepted.Load())/(rate*length.Seconds())
+	per100 := 100 * float64(refused.Load()) / float64(accepted.Load()+refused.Load())
+	t.Logf("%.1f%% of the quota, %.1f 429s per 100, and a pace of %.1f a second", 100*share, per100, pace)
+	if share < 0.65 || per100 > 5 || pace < 0.6*rate || pace > 1.5*rate {
+		t.Errorf("want 65%% of the quota, at most 5 429s per 100, and a pace near %d", rate)
+	}
+}
