@@ -116,7 +116,7 @@ func TestRuleWithNoLimitsProbesAfterAPause(t *testing.T) {
 		equal(t, "the first probe", at[1].Sub(at[0]), 1200*ms)
 		equal(t, "the second probe", at[2].Sub(at[1]), 1200*ms)
 		between(t, "the next call", at[3].Sub(at[2]), 200*ms, 450*ms)
-		between(t, "the last call", at[20].Sub(at[2]), 200*ms, 450*ms)
+		between(t, "the last call, after rounds of 2, 4 and 8", at[20].Sub(at[2]), 800*ms, 1500*ms)
 	})
 }
 
@@ -195,32 +195,41 @@ func TestRemainingCountIncludesCallsInFlight(t *testing.T) {
 	})
 }
 
-func TestCountRisesOnlyWithASurelyLaterReset(t *testing.T) {
+func TestCountRisesOnlyOnAFreshReplyToALaterCall(t *testing.T) {
 	for name, tt := range map[string]struct {
-		delay, age  time.Duration
-		reset, sent int
+		overtaken bool // the call with the higher count left first
+		age       time.Duration
+		sent      int
 	}{
-		"a cached reply":      {0, 0, 30, 2},
-		"an old cached reply": {0, 10 * time.Second, 40, 2},
-		"a late reply":        {10 * time.Second, 0, 30, 2},
-		"a bucket refilled":   {0, 0, 40, 10},
+		"a fresh reply":      {false, 0, 10},
+		"a cached reply":     {false, 10 * time.Second, 2},
+		"an overtaken reply": {true, 0, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEveryStore(t, func(t *testing.T, store backend) {
-				r := newReplica(t, store(), failFast(rule()), &provider{answer: func(nth int, _ *http.Request) *http.Response {
-					switch nth {
-					case 0:
+				r := newReplica(t, store(), failFast(rule()), &provider{answer: func(_ int, req *http.Request) *http.Response {
+					switch req.URL.Path {
+					case "/low":
 						return remaining(3, 30)
-					case 1:
-						time.Sleep(tt.delay)
-						resp := remaining(50, tt.reset)
+					case "/high":
+						time.Sleep(time.Second)
+						resp := remaining(50, 29)
 						resp.Header.Set("Date", time.Now().Add(-tt.age).UTC().Format(http.TimeFormat))
 						return resp
 					}
 					return nil
 				}})
-				r.mustGet(t, t.Context())
-				r.mustGet(t, t.Context())
+				if !tt.overtaken {
+					must(t, r.get(t.Context(), api+"low"))
+					time.Sleep(100 * ms)
+				}
+				high := r.start(t.Context(), api+"high")
+				if tt.overtaken {
+					time.Sleep(100 * ms)
+					must(t, r.get(t.Context(), api+"low"))
+				}
+				must(t, <-high)
+				time.Sleep(100 * ms)
 				equal(t, "sent", r.offer(t, t.Context(), 10), tt.sent)
 			})
 		})
@@ -235,7 +244,7 @@ func TestReplyThatChangesNothingCostsNoRoundTrip(t *testing.T) {
 		for range 20 {
 			r.mustGet(t, t.Context())
 		}
-		equal(t, "round trips for 20 calls and the first count", client.Scripts.Load(), 21)
+		between(t, "round trips for 20 calls and the first count, which may share one", client.Scripts.Load(), 20, 21)
 	})
 }
 

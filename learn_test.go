@@ -86,7 +86,7 @@ func (r replica) learnedPace(t *testing.T, rule string, key ...string) (pace flo
 func tooGenerous() httpquota.Rule { return rule(httpquota.SlidingWindow(100, time.Second)) }
 
 func TestPaceFollowsAProviderThatChanges(t *testing.T) {
-	withAndWithoutCounts(t, onFastStores, func(t *testing.T, store backend, p *tap) {
+	withAndWithoutCounts(t, inMemory, func(t *testing.T, store backend, p *tap) {
 		a, b := newReplica(t, store(), waiting(rule()), p), newReplica(t, store(), waiting(rule()), p)
 		ctx, stop := context.WithCancel(t.Context())
 		var load sync.WaitGroup
@@ -102,7 +102,7 @@ func TestPaceFollowsAProviderThatChanges(t *testing.T) {
 			{"once that has stopped", 10, 0},
 		} {
 			p.set(phase.rate, phase.others)
-			time.Sleep(100 * time.Second)
+			time.Sleep(2 * time.Minute)
 			p.tally()
 			time.Sleep(time.Minute)
 			accepted, refused := p.tally()

@@ -59,10 +59,24 @@ func declaring(limits ...httpquota.Limit) contender {
 // middleware drives it. Its replicas share nothing.
 var awsAdaptive = contender{"AWS adaptive", func(_ *testing.T, base http.RoundTripper) (fleet []client) {
 	for range replicas {
-		mode := retry.NewAdaptiveMode()
+		// Left to wait by itself, it can sleep for no time at all, over and over,
+		// which stops a simulated clock. So one caller at a time asks until it may go.
+		mode := retry.NewAdaptiveMode(func(o *retry.AdaptiveModeOptions) { o.FailOnNoAttemptTokens = true })
+		turn := make(chan struct{}, 1)
+		await := func(ctx context.Context) (release func(error) error, err error) {
+			turn <- struct{}{}
+			defer func() { <-turn }()
+			for ctx.Err() == nil {
+				if release, err := mode.GetAttemptToken(ctx); err == nil {
+					return release, nil
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil, ctx.Err()
+		}
 		fleet = append(fleet, func(ctx context.Context) {
 			for attempt := 1; attempt <= mode.MaxAttempts(); attempt++ {
-				release, err := mode.GetAttemptToken(ctx)
+				release, err := await(ctx)
 				if err != nil {
 					return
 				}

@@ -147,7 +147,7 @@ func (m *memory) hearCount(r Reply, first bool) {
 		}
 	case r.Admitted >= v.resume && !doubted:
 		*v = steer{}
-	case r.Admitted >= v.resume && (c.short() || c.carried):
+	case r.Admitted >= v.resume && (c.short() || c.carried && m.refill.rate > 0):
 		v.begin(r, c)
 	}
 }

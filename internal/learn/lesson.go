@@ -96,6 +96,15 @@ func (m *memory) teachProbe(l *engine.Lesson) {
 	l.Pace.PerDay = perDay(1 / seconds(every))
 	l.Pace.From = first - gap(l.Pace.PerDay)
 	l.Pace.Until = max(m.count.opens, first) + engine.StartGap
+
+	// The last reset left part of the quota spent. That is either another
+	// program or an old window that fades, and only calls made apart can tell.
+	c := &m.count
+	apart := max(second+second/4, micros(4*m.cost*seconds(c.span)/float64(max(c.size, 1))))
+	if c.carried && c.at+apart < c.earliest() && c.supply() > m.total {
+		l.Pace.Ceiling -= int64(probes * m.cost)
+		l.Pace.PerDay, l.Pace.From = max(perDay(1/seconds(apart)), 1), c.at
+	}
 }
 
 // teachRefill keeps waiting calls a reserve short of a count that refills.

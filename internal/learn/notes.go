@@ -38,7 +38,7 @@ func (m *memory) visit(c *codec) {
 		c.flags(&r.dry)
 	}
 	if v := &m.steer; c.has(*v != steer{}) {
-		c.rates(&v.pace, &v.floor, &v.boost)
+		c.rates(&v.pace, &v.floor, &v.boost, &v.margin)
 		c.amounts(&v.total, &v.first, &v.low, &v.replies, &v.full, &v.lastLow, &v.idle)
 		c.times(&v.restarted, &v.resume, &v.from)
 		c.spans(&v.span)

@@ -2,6 +2,9 @@ package learn
 
 import "github.com/httpquota/httpquota/internal/engine"
 
+// probes is how many calls are held back, and sent apart, to see whether a count refills.
+const probes = 2
+
 // refill is how a count with a distant reset grows back before that reset.
 //
 // A fixed window's does not. A bucket's reset means "full again", and so gives
@@ -51,8 +54,9 @@ func (f *refill) hear(r Reply, before, c *count, cost float64) {
 	switch {
 	case passed && c.opened > 0:
 		f.rate, f.at = 0, 0
-	case f.rate == 0 && f.misses < 2 && (passed || backSooner || f.signs > 0):
-		// What is used does not seem to wait for the reset. Guess that it fades evenly.
+	case f.rate == 0 && f.misses < 2 && (passed && float64(c.left) < float64(c.size)/10+probes*cost || backSooner || f.signs > 0):
+		// What is used does not seem to wait for the reset, and there is no room
+		// to find out. Guess that it fades evenly.
 		f.rate, f.at = min(used/seconds(max(c.resetIn+c.trip, second)), float64(c.size)/seconds(c.span)), 0
 	case passed:
 		f.at = 0
@@ -88,6 +92,8 @@ func (f *refill) measure(r Reply, c *count, cost float64) {
 	if c.refused {
 		f.supply += r.Cost // the total has it, but the provider does not
 		enough = cost
+	} else if f.rate == 0 {
+		enough /= 2
 	}
 	span := c.at - f.at
 	gain, due := float64(c.supply()-f.supply), f.rate*seconds(span)

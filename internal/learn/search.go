@@ -81,10 +81,10 @@ func (s *search) endRun(r Reply) {
 func (s *search) accepted() float64 { return max(float64(s.to-s.from-s.lost), s.cost, 1) }
 
 // pacing reports whether there is a pace to go by. The first run spent what had
-// piled up, which says little unless its pause was long. While the provider
-// refuses everything, single calls are enough to ask it.
+// piled up, which says little unless that was many calls and its pause was long.
+// While the provider refuses everything, single calls are enough to ask it.
 func (s *search) pacing() bool {
-	return s.closed < 2 && (s.runs > 1 || s.resume-s.ended > 2*second)
+	return s.closed < 2 && (s.runs > 1 || s.resume-s.ended > 2*second && s.accepted() >= 8*s.cost)
 }
 
 // faded reports whether the search has stopped mattering.
@@ -115,7 +115,7 @@ func (s *search) pace(now engine.Micros) float64 {
 	least, most := s.bounds()
 	// Time passes more slowly where calls are few or pauses long, since each
 	// refusal then costs more. It passes faster while the bounds are far apart.
-	unit := max(1, min(10*s.cost/least, 15), seconds(s.resume-s.ended)/8)
+	unit := max(1, min(13*s.cost/least, 15), seconds(s.resume-s.ended)/8)
 	t, doubt := seconds(max(now-s.resume, 0))/unit, math.Log(most/least)
 	climb := 0.75 * doubt * t / (t + 1.5)
 	x := t * (1 + 4*doubt) / 40

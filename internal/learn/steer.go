@@ -14,6 +14,7 @@ type steer struct {
 	pace     float64 // zero until the count has run out
 	floor    float64 // the least that the latest refusals may leave of it
 	boost    float64 // multiplies the steps while the count stays nearly full
+	margin   float64 // grows with each refusal; frequent ones raise the low point to aim for
 	measured bool
 
 	restarted engine.Micros // when calls last started again with no room
@@ -92,6 +93,7 @@ func (v *steer) cut(r Reply, first bool, c *count) {
 		bucket := v.bucket(c)
 		v.floor, v.boost = v.pace/2, 1
 		v.pace *= 0.95
+		v.margin += float64(r.Cost) / 2
 		if !bucket && !r.Count.Coarse && r.Count.ResetIn == 0 {
 			v.span = c.span + second // resets are rounded down, so windows are longer than they say
 		}
@@ -110,7 +112,8 @@ func (v *steer) cut(r Reply, first bool, c *count) {
 func (v *steer) correct(sent, cycle float64, c *count, cost float64) {
 	size := float64(c.size)
 	// The low point must cover the calls that uneven delays can bunch together.
-	target, damping := min(0.03*v.pace+0.01*size, size/3), 0.5
+	target, damping := min(0.03*v.pace+0.01*size+max(v.margin-cost, 0), size/3), 0.5
+	v.margin *= 0.97
 	if v.bucket(c) {
 		target, damping = max(target, (size-3*cost)/2), 0.9 // it loses nothing by that
 	}
