@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -76,8 +77,9 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 }
 
 var (
-	yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	anchorName = regexp.MustCompile(`(unknown anchor) '.*`)
+	yamlPrefix   = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	slashComment = regexp.MustCompile(`^\s*//`)
+	anchorName   = regexp.MustCompile(`(unknown anchor) '.*`)
 )
 
 // hints name the usual causes of a syntax error, by the look of its line.
@@ -108,6 +110,10 @@ func (d *decoder) syntaxError(data []byte, err error) {
 		_, other := parseYAML(bytes.Join(lines[:i+1], nil))
 		return other != nil && other.Error() == err.Error()
 	})
+	if i := slices.IndexFunc(lines[:last+1], slashComment.Match); i >= 0 { // the error shows only further down
+		d.fail(i+1, "a comment cannot start with //: remove it, or start it with #")
+		return
+	}
 	cause := []string{fmt.Sprintf("%.256s", yamlPrefix.ReplaceAllString(message, ""))}
 	for _, hint := range hints {
 		if hint.line.Match(lines[last]) {

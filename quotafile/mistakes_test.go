@@ -125,6 +125,7 @@ var otherMistakes = []mistake{
 	{"rules:\n\t- name: a\n", "f:2: invalid YAML: found character that cannot start any token: indent with spaces"},
 	{inRule("mode:\u00a0wait"), "f:3: invalid YAML: could not find expected ':': replace the no-break space"},
 	{"```yaml\nrules: {name: a}\n```", "f:1: invalid YAML: found character that cannot start any token: remove the Markdown fence"},
+	{"// exported\n{\n  \"rules\": {\"name\": \"a\"}\n}", "f:1: a comment cannot start with //"},
 	{inRule("per: *keys"), "f:3: invalid YAML: unknown anchor 'keys'"},
 	{inRule("mode: caf\xe9 noir"), "f:3: invalid YAML: invalid trailing UTF-8"},
 	{inRule("except: *.a.com"), "f:3: invalid YAML: did not find expected alphabetic or numeric character: put quotes around"},

@@ -136,6 +136,30 @@ func TestCheckShowsWhatEachRuleMatchesAndDoes(t *testing.T) {
  ; when: no label tier$`, "^jobs ; - ; -\n ; match: no request")
 }
 
+func TestExplainReadsABody(t *testing.T) {
+	file := rulesFile(t, llm)
+	explain := func(code int, args ...string) string {
+		return cli(t, code, append([]string{"explain", file, "POST", "api.example.com/chat", "-l", "job=batch"}, args...)...)
+	}
+	const body = `{"model": "large-2", "max_tokens": 700, "input": "` + secret + `"}`
+	const large = `^tokens ; 700 ; \w{8} ; body:model ; yes ; 3000 .*\(override\)$`
+	shows(t, explain(exitOK, "-d", body), large, behavior)
+	shows(t, explain(exitOK, "--data", "@"+rulesFile(t, body+"\n")), large)
+	shows(t, explain(exitOK, "-d", "a=b", "-d", "model=large-2"), `body:model ; yes ; 3000 `)
+	shows(t, explain(exitOK, "-d", body, "-H", "Content-Type: image/png"), `^tokens ; 1 ; \w{8} ; body:model \(missing\) ; yes ; 9000 `)
+	shows(t, explain(exitFile, "-d", "@"+file+".none"), "^--data: open .*no such file")
+
+	root := rootCommand()
+	var out strings.Builder
+	root.SetArgs([]string{"explain", file, "POST", "api.example.com/chat", "-l", "job=batch", "-d", "@-"})
+	root.SetIn(strings.NewReader(body))
+	root.SetOut(&out)
+	if err := root.ExecuteContext(t.Context()); err != nil {
+		t.Error(err)
+	}
+	shows(t, out.String(), large)
+}
+
 func TestExplainKeepsTheURLToItself(t *testing.T) {
 	file := rulesFile(t, rules)
 	for _, path := range []string{"/bot" + secret, "/a, not " + secret, "/\"a%1b, not " + secret} {

@@ -39,7 +39,7 @@ func connect(ctx context.Context, rawURL string) (redis.UniversalClient, error) 
 func inCluster(ctx context.Context, node *redis.Client) bool {
 	err := node.ClusterInfo(ctx).Err()
 	if redis.IsPermissionError(err) {
-		err = node.ClusterSlots(ctx).Err() // which every Cluster client must be allowed
+		err = node.ClusterSlots(ctx).Err() //nolint:staticcheck // a Cluster's ACL allows it, and unlike CLUSTER SHARDS every version has it
 	}
 	return err == nil
 }
