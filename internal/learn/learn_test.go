@@ -183,6 +183,21 @@ func TestBucketRefillsAtTheRateThatItsResetGives(t *testing.T) {
 	s.want("pace while it fills up", perSecond(s.Learned), 1, 2)
 }
 
+func TestCountThatLeavesOutCallsUnderWayLetsFewThrough(t *testing.T) {
+	s := begin(t, noLimits)
+	for i := range 3 {
+		call := s.send(1)[0]
+		s.total += 999
+		call.Cost, call.Total = 1000, s.total
+		s.answer(call, left(9000, 9000, 0))
+		if s.KeepRoom != (i > 0) {
+			t.Fatalf("reply %d: KeepRoom is %v, and only the first may give room", i, s.KeepRoom)
+		}
+		s.want("room", float64(s.Pace.Ceiling-s.total), 0, 6000)
+		s.want("pace", perSecond(s.Learned), 150, 400)
+	}
+}
+
 func TestWeightedCounterRefillsAfterItsReset(t *testing.T) {
 	s := begin(t, noLimits)
 	s.call(left(0, 300, 60*second))

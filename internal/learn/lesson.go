@@ -116,9 +116,13 @@ func (m *memory) teachRefill(l *engine.Lesson) {
 
 	// A bucket loses nothing by being kept a third full, once it has run dry.
 	// Steering gently towards that rides out costs that are charged late.
-	if f.dry = f.bucket() && size >= 8*m.cost && (f.dry || room < reserve+m.cost); f.dry {
-		m.teachPace(l, f.rate*max(3*room/size, 0.25), 0, c.size)
+	was := f.gentle
+	if f.gentle = f.chargesLate || f.bucket() && size >= 8*m.cost && (was || room < reserve+m.cost); f.gentle {
+		m.teachPace(l, f.rate*(0.25+2.25*max(room, 0)/max(size, 1)), 0, c.size)
 		l.MostDebt = int64(2 * m.cost)
+		if !was {
+			l.Pace.Ceiling, l.KeepRoom = m.total+int64(max(room-size/3, 0)), false
+		}
 	} else {
 		whole, part := math.Modf(reserve)
 		l.Pace, l.Learned, l.MostDebt = l.Count, l.Count.PerDay, plenty
