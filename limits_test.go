@@ -44,6 +44,10 @@ func TestTimelines(t *testing.T) {
 			[]step{{0, 1, 1}, {124 * ms, 1, 0}, {125 * ms, 1, 1}}},
 		"a call near a calendar edge counts on both sides": {limits{httpquota.CalendarWindow(3, httpquota.Second, time.UTC)}, 100 * ms,
 			[]step{{500 * ms, 1, 1}, {950 * ms, 1, 1}, {1050 * ms, 3, 1}, {1100 * ms, 3, 1}, {2099 * ms, 1, 0}, {2100 * ms, 5, 3}}},
+		"paced calls are spread, and may go a twentieth of the window early": {limits{httpquota.Paced(4, time.Second)}, noMargin,
+			[]step{{0, 9, 1}, {199 * ms, 1, 0}, {200 * ms, 9, 1}, {449 * ms, 1, 0}, {450 * ms, 9, 1}, {700 * ms, 9, 1}, {999 * ms, 1, 0}, {time.Second, 9, 1}}},
+		"50 ms of a fast pace go together": {limits{httpquota.Paced(1000, time.Second)}, noMargin,
+			[]step{{0, 100, 51}, {10 * ms, 100, 10}, {time.Minute, 100, 51}}},
 		"tokens start to refill a margin later": {limits{httpquota.TokenBucket(10, time.Second, 4)}, 50 * ms,
 			[]step{{0, 9, 4}, {149 * ms, 1, 0}, {150 * ms, 9, 1}}},
 	} {
@@ -216,6 +220,44 @@ func TestExtremesDoNotOverflow(t *testing.T) {
 				equal(t, "used", r.used(t, "api"), billion)
 				wantRefusal(t, r.get(half, api), "api", httpquota.ReasonSpent, tt.wait)
 			})
+		})
+	}
+}
+
+func TestPacedTakesAnyCostAndSharesWhatASlidingWindowSpent(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, store backend) {
+		paced := httpquota.Paced(100, 100*time.Second)
+		r, ctx := newReplica(t, store(), failFast(rule(paced)), new(provider)), t.Context()
+		meter := r.estimate(t, 60)
+		wantRefusal(t, r.get(ctx, api), "api", httpquota.ReasonSpent, time.Minute-50*ms)
+		must(t, meter.Settle("api", 10))
+		wantRefusal(t, r.get(ctx, api), "api", httpquota.ReasonSpent, 10*time.Second-50*ms)
+
+		must(t, r.Update(failFast(rule(httpquota.SlidingWindow(100, 100*time.Second)))))
+		equal(t, "sent at once", r.offer(t, ctx, 100), 90)
+		must(t, r.Update(failFast(rule(paced))))
+		time.Sleep(20 * time.Second)
+		wantRefusal(t, r.get(ctx, api), "api", httpquota.ReasonSpent, 80*time.Second)
+		time.Sleep(80 * time.Second)
+		r.estimate(t, 100)
+	})
+}
+
+func TestPacedLosesNoRateToRoundTrips(t *testing.T) {
+	for _, n := range []int{10, 500} {
+		redistest.SimulateReal(t, func(t *testing.T, server *redistest.Redis) {
+			var p provider
+			var replicas []replica
+			for range 2 {
+				client := server.Client()
+				client.SetFault(redistest.Distant(30 * ms))
+				replicas = append(replicas, newReplica(t, httpquota.NewRedisStore(client), waiting(rule(httpquota.Paced(n, time.Second))), &p))
+			}
+			saturate(lasting(t, 10*time.Second), 50, replicas...)
+			between(t, "calls", p.count(), 10*n*95/100, 10*n+1)
+			between(t, "busiest second", p.busiest(time.Second), n*95/100, n)
+			between(t, "busiest tenth of a second", p.busiest(100*ms), 1, n/5+1)
+			time.Sleep(time.Second) // for the last round trips
 		})
 	}
 }

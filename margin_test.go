@@ -22,8 +22,11 @@ type network struct {
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) *network {
+	return serveWith(t, &http.Server{Handler: handler})
+}
+
+func serveWith(t *testing.T, server *http.Server) *network {
 	n := &network{make(chan net.Conn), make(chan struct{})}
-	server := &http.Server{Handler: handler}
 	go server.Serve(n) //nolint:errcheck // it ends with Close
 	t.Cleanup(func() {
 		time.Sleep(time.Second) // for dials and handlers to end

@@ -115,3 +115,25 @@ func TestMeterFollowsTheLastAdmittedCall(t *testing.T) {
 		wantErr(t, meter.Settle("api", 6), httpquota.ErrClosed)
 	})
 }
+
+func TestSettlingAgainLaterTakesBackWhatWasAdded(t *testing.T) {
+	forEveryBudget(t, func(t *testing.T, r replica) {
+		meter := r.estimate(t, 10)
+		time.Sleep(100 * ms)
+		must(t, meter.Settle("api", 50))
+		time.Sleep(2 * time.Second)
+		must(t, meter.Settle("api", 5))
+		between(t, "used", r.used(t, "api"), 2, 5) // a token bucket has refilled 3 meanwhile
+		must(t, meter.Settle("api", 0))
+		equal(t, "used", r.used(t, "api"), 0)
+	})
+	onEveryStore(t, func(t *testing.T, store backend) {
+		r := newReplica(t, store(), failFast(rule(httpquota.SlidingWindow(100, time.Minute))), new(provider))
+		meter := r.estimate(t, 10)
+		for _, cost := range []int{50, 5, 70, 20, 30, 1} {
+			time.Sleep(2 * time.Second)
+			must(t, meter.Settle("api", cost))
+			equal(t, "used", r.used(t, "api"), cost)
+		}
+	})
+}

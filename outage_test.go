@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -350,5 +352,71 @@ func TestIdleBucketsAndAbandonedTransportsLeaveMemory(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		between(t, "heap that is left", heapInUse()-heap, -peak, peak/20)
 		between(t, "goroutines", runtime.NumGoroutine(), 0, goroutines+2)
+	})
+}
+
+func TestKnownPauseHoldsWhateverElseIsKnown(t *testing.T) {
+	for _, mode := range []httpquota.Mode{httpquota.FailFast, httpquota.Wait} {
+		redistest.Simulate(t, func(t *testing.T, server *redistest.Redis) {
+			cfg := withPolicy(httpquota.Allow, rule(perHour(1)...))
+			r, operator := newFragile(t, server, cfg), newFragile(t, server, cfg)
+			r.mustGet(t, t.Context())
+			must(t, operator.Pause(t.Context(), 30*time.Second, "api"))
+			wantErr(t, r.get(httpquota.WithMaxWait(httpquota.WithMode(t.Context(), mode), time.Minute), api), httpquota.ErrQuotaExceeded)
+
+			r.redis.SetFault(redistest.Down)
+			time.Sleep(5 * time.Second)
+			equal(t, "pause in the outage", r.pausedFor(t), 25*time.Second)
+			time.Sleep(25 * time.Second)
+			r.mustGet(t, t.Context())
+		})
+	}
+}
+
+func TestForeignValueIsNamedAmongSeveralBuckets(t *testing.T) {
+	for name, value := range map[string]string{
+		"a damaged section": "946684800000000 0;s3600000000 999999999999999 x",
+		"a damaged log":     "946684800000000 0;s3600000000 999999999999999 5 0 0 0 2 999999999999999 1 x",
+	} {
+		for _, damaged := range []string{"api", "tenant"} {
+			t.Run(name+" of "+damaged, func(t *testing.T) {
+				redistest.Simulate(t, func(t *testing.T, server *redistest.Redis) {
+					r := newFragile(t, server, failFast(rule(perHour(5)...), tenantRule(perHour(5)...)))
+					key := r.bucketKey(t, damaged)
+					must(t, r.redis.Set(t.Context(), key, value, 0).Err())
+					wantText(t, r.get(t.Context(), api), key)
+					equal(t, "the value", r.redis.Get(t.Context(), key).Val(), value)
+				})
+			})
+		}
+	}
+}
+
+// bucketKey returns the Redis key of a rule's bucket for a call with no labels.
+func (r replica) bucketKey(t *testing.T, rule string) string {
+	explained, err := r.Explain(request(t, t.Context(), "GET "+api))
+	must(t, err)
+	i := slices.IndexFunc(explained, func(e httpquota.Explanation) bool { return e.Rule == rule })
+	return "{httpquota}:v1:" + rule + ":" + explained[i].BucketID
+}
+
+func TestNothingAboutAShadowRuleFailsACall(t *testing.T) {
+	redistest.Simulate(t, func(t *testing.T, server *redistest.Redis) {
+		trial := tenantRule(perHour(100)...)
+		trial.Shadow = true
+		r, ctx := newFragile(t, server, waiting(trial, rule(httpquota.MinInterval(time.Second)))), t.Context()
+		r.mustGet(t, tenant(ctx, strings.Repeat("v", 64<<10+1)))
+		equal(t, "logged", r.logged("65537 bytes"), 1)
+		r.mustGet(t, httpquota.WithLimits(ctx, "tenant", httpquota.Limit{}))
+
+		time.Sleep(10 * time.Second)
+		r.mustGet(t, ctx)
+		waiter := r.start(ctx, api)
+		key := r.bucketKey(t, "tenant")
+		must(t, r.redis.Set(ctx, key, "hello", 0).Err())
+		must(t, <-waiter)
+		equal(t, "sent", r.offer(t, ctx, 3), 3)
+		equal(t, "logged", r.logged(key), 1)
+		equal(t, "most sent in a second", r.busiest(time.Second), 1)
 	})
 }

@@ -134,3 +134,28 @@ func TestExplain(t *testing.T) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
+
+func TestStatusOfOneBucketShowsAPauseOfItsWholeRule(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, store backend) {
+		r, ctx := newReplica(t, store(), failFast(tenantRule(perHour(2)...)), nil), t.Context()
+		paused := func() [2]time.Duration {
+			status, err := r.Status(ctx, "tenant", "a")
+			must(t, err)
+			return [2]time.Duration{status.PausedFor, status.Buckets[0].PausedFor}
+		}
+		must(t, r.Pause(ctx, time.Hour, "tenant", "a"))
+		equal(t, "the rule's and the bucket's pause", paused(), [2]time.Duration{0, time.Hour})
+		must(t, r.Pause(ctx, time.Minute, "tenant"))
+		equal(t, "the rule's and the bucket's pause", paused(), [2]time.Duration{time.Minute, time.Hour})
+	})
+}
+
+func TestExplainNamesTheSameMissingLabelEveryTime(t *testing.T) {
+	picky := rule()
+	picky.When = map[string]string{"tier": "1", "class": "batch", "zone": "eu"}
+	for range 20 {
+		got, err := newReplica(t, httpquota.NewMemoryStore(), failFast(picky), nil).Explain(request(t, t.Context(), "GET "+api))
+		must(t, err)
+		equal(t, "why", got[0].Why, `the call lacks the label "class" with the value "batch"`)
+	}
+}

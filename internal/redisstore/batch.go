@@ -38,23 +38,8 @@ type batch struct {
 	first    time.Time // when it was sent with its ops
 	started  time.Time // when its present script call was
 	deadline time.Time // of that call
-	alone    bool      // no other batch was out when it was made
-	watch    *watch    // on its present script call
 	inDoubt  bool      // its script call failed
 	bounced  bool      // it came back once, for calendar resets at the right time
-}
-
-// answersFor reports whether a job's deadline is left to the watch on b's script call.
-func (b *batch) answersFor(j *job) bool {
-	return b.alone && !b.inDoubt && !j.deadline.Before(b.deadline) && slices.Contains(b.jobs, j)
-}
-
-// overdue reports whether the watch on b's script call is about to fail it.
-func (b *batch) overdue(now time.Time) bool { return !b.deadline.After(now) && !b.watch.alive.Load() }
-
-// start begins a script call.
-func (b *batch) start(now time.Time, timeout time.Duration) {
-	b.started, b.deadline, b.watch = now, now.Add(timeout), &watch{after: now.Add(timeout / 10)}
 }
 
 func (b *batch) release(err error) {
@@ -107,8 +92,8 @@ func (c *conn) nextLocked() *batch {
 		return nil
 	}
 	timeout := c.opts.Timeout()
-	b.start(now, timeout)
-	if b.alone && !b.inDoubt {
+	b.started, b.deadline = now, now.Add(timeout)
+	if len(c.out) == 0 && !b.inDoubt {
 		// With one deadline for the batch and for a caller who has hardly waited,
 		// that caller hears of a silent Redis as an outage, and not as a backlog.
 		for _, j := range b.jobs {
@@ -133,7 +118,7 @@ func (c *conn) fillLocked(now time.Time) *batch {
 	if len(jobs) == 0 {
 		return nil
 	}
-	b := &batch{lane: c.laneLocked(), jobs: jobs, first: now, alone: len(c.out) == 0}
+	b := &batch{lane: c.laneLocked(), jobs: jobs, first: now}
 	for _, j := range jobs {
 		b.slots = b.slots || j.slots
 		if take, ok := j.op.(*engine.Take); ok {
@@ -171,9 +156,9 @@ func (c *conn) returnedLocked(b *batch) {
 // admitted for those who have gone.
 func (c *conn) deliverLocked(j *job, result engine.Result, err error) {
 	for _, d := range engine.Decisions(result) {
-		kept := j.waiting()
-		if _, folded := j.op.(*engine.Take); !folded {
-			kept *= d.Granted
+		kept := j.waiting() * d.Granted
+		if take, ok := j.op.(*engine.Take); ok {
+			kept = j.waiting() * take.Calls
 		}
 		c.opts.Holds.Admit(d, kept)
 		if kept >= d.Granted {

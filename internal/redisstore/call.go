@@ -3,10 +3,9 @@ package redisstore
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
-
-	"github.com/httpquota/httpquota/internal/store"
 )
 
 const (
@@ -18,7 +17,7 @@ const (
 	setupTrips = 8
 )
 
-// A watch is the context of a script call, and notices when Redis is slow but alive.
+// A watch is the context of a script call, and gives the call up if Redis is silent.
 //
 // The first call on a connection is several round trips, each of which may take
 // up to the timeout. A [setupHook] tells of their answers. Where none can be added,
@@ -26,11 +25,14 @@ const (
 // dialled, and at some later steps. A sign counts only if it comes well after the start.
 type watch struct {
 	context.Context
+	cancel context.CancelFunc
+
 	after  time.Time // when a sign begins to count
 	rested bool      // the call may well need a new connection
 
-	alive     atomic.Bool
+	alive     atomic.Bool // Redis has answered part of the call
 	atStandby atomic.Bool // the call is at a Cluster node that stands by for ours
+	over      atomic.Bool // the call has returned, or been given up
 }
 
 func (w *watch) Value(key any) any {
@@ -47,45 +49,59 @@ func (w *watch) answered() {
 // call makes one script call for b. If that does not return in time, another
 // goroutine fails the batch and becomes the worker.
 func (c *conn) call(b *batch) (r reply, inTime bool, err error) {
-	timeout := c.opts.Timeout()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	w := b.watch
-	w.Context, w.rested = ctx, b.inDoubt || b.started.Sub(b.used) > restedAfter
+	timeout, deadline := c.opts.Timeout(), b.deadline
+	w := &watch{after: b.started.Add(timeout / 10), rested: b.inDoubt || b.started.Sub(b.used) > restedAfter}
 	b.used = b.started
+	w.Context, w.cancel = context.WithCancel(context.Background())
+	defer w.cancel()
 	keys, argument := b.keys, b.argument(b.seq, !b.inDoubt)
 
-	var over atomic.Bool // the call has returned, or been given up
-	settingUp, lastChance := !b.inDoubt, b.started.Add(setupTrips*timeout)
-	timer := time.AfterFunc(time.Until(b.deadline), func() {
-		if w.alive.Load() && settingUp && !over.Load() {
-			c.mu.Lock()
-			b.release(store.ErrBacklog)
-			c.mu.Unlock()
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Until(lastChance)):
-			}
+	timer := time.AfterFunc(time.Until(deadline), func() {
+		if c.outlasts(w, b, deadline, timeout) {
+			c.fail(b, timeoutError(timeout))
+			c.work()
 		}
-		if over.Swap(true) {
-			return
-		}
-		if !w.alive.Load() { // else it may yet leave a connection for the next probe
-			cancel()
-		}
-		c.suspectNode(w)
-		c.fail(b, timeoutError(timeout))
-		c.work()
 	})
 	text, err := c.run(w, keys, argument)
 	timer.Stop()
-	if over.Swap(true) {
+	if w.over.Swap(true) {
 		return reply{}, false, nil
 	}
 	if err == nil {
 		r, err = parseReply(text)
 	}
 	return r, true, err
+}
+
+// outlasts is called at a script call's deadline, and reports whether it gave the
+// call up. It allows more time while the delay may not be the fault of Redis: the
+// connection is being set up, or this process is too busy to read the answer.
+// Callers do not wait for that, and are told of a backlog.
+func (c *conn) outlasts(w *watch, b *batch, deadline time.Time, timeout time.Duration) bool {
+	for range setupTrips - 1 {
+		runtime.Gosched() // behind the worker, if its answer has come
+		if busy := time.Since(deadline) > timeout/10; !busy && !w.alive.Load() {
+			break
+		}
+		deadline = time.Now().Add(timeout)
+		c.mu.Lock()
+		if !w.over.Load() {
+			b.deadline = deadline
+			c.expireLocked(time.Now())
+		}
+		c.mu.Unlock()
+		select {
+		case <-w.Done():
+			return false
+		case <-time.After(timeout):
+		}
+	}
+	if w.over.Swap(true) {
+		return false
+	}
+	w.cancel()
+	c.suspectNode(w)
+	return true
 }
 
 func (c *conn) run(w *watch, keys []string, argument []byte) (string, error) {

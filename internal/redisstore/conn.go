@@ -216,16 +216,12 @@ func (c *conn) expireLocked(now time.Time) {
 			c.tickByLocked(j.deadline)
 			return
 		}
-		// The batch's own watch decides for callers who have hardly waited for it.
-		if c.timed.pop(); j.released || slices.ContainsFunc(c.out, func(b *batch) bool { return b.answersFor(j) }) {
-			continue
+		if !j.released && slices.ContainsFunc(c.out, func(b *batch) bool { return !b.deadline.After(now) }) {
+			return // the watch on that batch is about to say whether Redis is failing, and then comes here
 		}
-		switch {
-		case c.failures > 0:
+		if c.timed.pop(); c.failures > 0 {
 			j.release(nil, c.failure)
-		case slices.ContainsFunc(c.out, func(b *batch) bool { return b.overdue(now) }):
-			j.release(nil, timeoutError(c.opts.Timeout()))
-		default:
+		} else {
 			j.release(nil, store.ErrBacklog)
 		}
 	}

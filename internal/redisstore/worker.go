@@ -119,8 +119,9 @@ func (c *conn) prepare(b *batch) bool {
 func (c *conn) bounce(b *batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	b.bounced = true
-	b.start(time.Now(), c.opts.Timeout())
+	b.bounced, b.started = true, time.Now()
+	b.deadline = b.started.Add(c.opts.Timeout())
+	c.expireLocked(b.started)
 }
 
 // fail puts a batch in doubt.
@@ -154,6 +155,7 @@ func (c *conn) fail(b *batch, err error) {
 			c.probeAt = time.Time{}
 		}
 	}
+	c.expireLocked(time.Now())
 }
 
 // finish acts on the script's reply to a batch, if there was any need to ask it.

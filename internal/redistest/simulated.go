@@ -99,8 +99,17 @@ func Distant(rtt time.Duration) Fault {
 }
 
 // prelude makes a script take the time from its last argument. On a real
-// server it also stretches TTLs, which run on the real clock.
+// server it also stretches TTLs, which run on the real clock. And it refuses to
+// format a fraction, as Lua 5.4 does for %d, where 5.1 cuts it off.
 const prelude = `
+local lenient = string.format
+local string = setmetatable({format = function(layout, ...)
+  local args = {...}
+  for i = 1, #args do
+    if type(args[i]) == 'number' and args[i] % 1 ~= 0 then error('a fraction for ' .. layout) end
+  end
+  return lenient(layout, ...)
+end}, {__index = string})
 local server = redis
 local redis = {call = function(command, ...)
   local args = {...}
