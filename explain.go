@@ -1,8 +1,8 @@
 package httpquota
 
 import (
-	"context"
 	"cmp"
+	"context"
 	"encoding/hex"
 	"fmt"
 	"net/http"

@@ -177,18 +177,20 @@ func TestLargeFleetIsServedInTurnFromASmallBucket(t *testing.T) {
 				const replicas = 120
 				p, ctx, client := slowProvider(tt.lasts), lasting(t, 8*time.Second-ms), server.Client()
 				var wg sync.WaitGroup
+				var j journal
 				for i := range replicas {
-					newReplica(t, httpquota.NewRedisStore(client), waiting(rule(tt.limit)), p).keepCalling(ctx, &wg, 4, fmt.Sprint(i))
+					newReplica(t, redisBackend(server)(), j.attach(waiting(rule(tt.limit))), p).keepCalling(ctx, &wg, 4, fmt.Sprint(i))
 					synctest.Wait()
 				}
 				time.Sleep(4 * time.Second)
 				bytes := client.StrLen(ctx, onlyBucket(t, client)).Val()
 				wg.Wait()
-				t.Logf("%d calls, %d round trips, %d bytes", p.count(), client.Scripts.Load(), bytes)
+				trips := len(j.of(httpquota.EventStoreCall))
+				t.Logf("%d calls, %d round trips, %d bytes", p.count(), trips, bytes)
 				equal(t, "replicas served", len(p.counts()), replicas)
 				between(t, "calls", p.count(), 8*80*85/100, 8*80)
-				between(t, "round trips", client.Scripts.Load(), 1, 6000)
-				between(t, "bytes stored", bytes, 1, 2500)
+				between(t, "round trips for each replica in a second", trips/replicas/8, 1, 7)
+				between(t, "bytes stored", bytes, 1, 2000)
 			})
 		})
 	}

@@ -138,11 +138,13 @@ func (ln *line) question(runs []run, now time.Time) *engine.Serve {
 		op.Runs = append(op.Runs, engine.Run{Charges: r.call.Charges, Calls: int32(len(r.waiters))})
 	}
 	ln.choosePlaces(now)
+	// A joint line must take its turns on all of its buckets together, and refilling a slot is no turn.
+	refills := !slices.ContainsFunc(ln.places, func(p place) bool { return p.charge.Rule.Slots == 0 })
 	for i := range ln.places {
 		p := &ln.places[i]
 		p.charge = first.Charges[first.indexOf(p.charge.ID)]
 		place := engine.Place{Charge: p.charge, Ticket: p.seat.Ticket, Stands: p.stands}
-		if keeps := p.keeps(now); !ln.key.joint { // a joint line must take its turns on all its buckets together
+		if keeps := p.keeps(now); refills {
 			place.Keeps = keeps
 		}
 		op.Places = append(op.Places, place)
