@@ -250,7 +250,9 @@ func TestFrequentUpdatesDoNotSlowTheLine(t *testing.T) {
 func TestBusyRuleDoesNotFailAnother(t *testing.T) {
 	redistest.SimulateReal(t, func(t *testing.T, server *redistest.Redis) {
 		other := httpquota.Rule{Name: "other", Limits: perHour(1000)}
-		r := newFragile(t, server, waiting(tenantRule(httpquota.MinInterval(time.Second)), other))
+		cfg := waiting(tenantRule(httpquota.MinInterval(time.Second)), other)
+		cfg.Rules[0].Margin = 200 * ms // it covers the round trip, so no call needs a second
+		r := newFragile(t, server, cfg)
 		r.redis.SetFault(redistest.Distant(80 * ms)) // 1,600 buckets a second
 		ctx := lasting(t, 4*time.Second)
 		var wg sync.WaitGroup

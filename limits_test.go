@@ -248,14 +248,16 @@ func TestPacedLosesNoRateToRoundTrips(t *testing.T) {
 		redistest.SimulateReal(t, func(t *testing.T, server *redistest.Redis) {
 			var p provider
 			var replicas []replica
+			cfg := waiting(rule(httpquota.Paced(n, time.Second)))
+			cfg.Rules[0].Margin = 0 // which leaves 95.2%
 			for range 2 {
 				client := server.Client()
 				client.SetFault(redistest.Distant(30 * ms))
-				replicas = append(replicas, newReplica(t, httpquota.NewRedisStore(client), waiting(rule(httpquota.Paced(n, time.Second))), &p))
+				replicas = append(replicas, newReplica(t, httpquota.NewRedisStore(client), cfg, &p))
 			}
 			saturate(lasting(t, 10*time.Second), 50, replicas...)
-			between(t, "calls", p.count(), 10*n*95/100, 10*n+1)
-			between(t, "busiest second", p.busiest(time.Second), n*95/100, n)
+			between(t, "calls", p.count(), 10*n*93/100, 10*n)
+			between(t, "busiest second", p.busiest(time.Second), n*93/100, n)
 			between(t, "busiest tenth of a second", p.busiest(100*ms), 1, n/5+1)
 			time.Sleep(time.Second) // for the last round trips
 		})

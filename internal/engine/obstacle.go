@@ -127,8 +127,10 @@ func (c *claim) obstacle() (o Obstacle) {
 	default:
 		return o
 	}
-	seat := c.seat
-	if seat == nil && c.Patient { // it will draw the next number
+	var seat *Seat
+	if c.seat != nil { // its debt ends when it is the first, so that is the soonest that it can go
+		seat = &Seat{Position: c.seat.Position}
+	} else if c.Patient { // it will draw the next number
 		seat = &Seat{Position: c.rivals.Lines}
 	}
 	calls, cost := c.rivals.ahead(seat, 1)

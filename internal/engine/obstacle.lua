@@ -72,7 +72,8 @@ function obstacle.of(c)
   end
   local calls, cost = 0, 0
   if c.rivals then
-    calls, cost = turns.ahead(c.rivals, c.seat or (c.patient and { position = c.rivals.lines, debt = 0 }), 1)
+    local position = c.seat and c.seat.position or (c.patient and c.rivals.lines)
+    calls, cost = turns.ahead(c.rivals, position and { position = position, debt = 0 }, 1)
   end
   if calls > 0 then
     spent = obstacle.declaredWait(c, calls, cost)

@@ -129,9 +129,9 @@ func (ls *Lines) Freed(charges, freed []engine.Charge) {
 	if !ls.Empty() {
 		ls.mu.Lock()
 		freed = slices.DeleteFunc(freed, func(c engine.Charge) bool {
-			ln := ls.lines[key{id: c.ID}]
+			ln := ls.lines[jointKey(charges)]
 			if ln == nil || ln.queue.length == 0 {
-				ln = ls.lines[jointKey(charges)]
+				ln = ls.lines[key{id: c.ID}]
 			}
 			if ln == nil || ln.queue.length == 0 {
 				return false

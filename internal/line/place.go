@@ -95,7 +95,7 @@ func (p *place) sleep(o engine.Obstacle, now time.Time) time.Duration {
 	// together would keep the store busy.
 	ahead := max(p.seat.Position, 0)
 	step := max(p.step, now.Sub(p.moved)/2)
-	poll := max(min(step, heartbeat)*time.Duration(ahead+1)/2, leastPoll)
+	poll := max(min(step, heartbeat)*time.Duration(ahead+1)/2, leastPoll).Round(time.Millisecond)
 	poll = min(poll, max(Poll, time.Duration(ahead-p.charge.Rule.Slots)*leastPoll))
 	if wait > 0 {
 		return min(poll, wait)

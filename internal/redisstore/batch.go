@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/httpquota/httpquota/internal/engine"
+	"github.com/httpquota/httpquota/internal/store"
 )
 
 const (
@@ -111,6 +112,7 @@ func (c *conn) nextLocked() *batch {
 func (c *conn) fillLocked(now time.Time) *batch {
 	// A batch states the slots that the replica occupies, so it must know what the last one admitted.
 	slotsOut := slices.ContainsFunc(c.out, func(b *batch) bool { return b.slots })
+	c.shedLocked(now)
 	jobs := c.queue.batch(func(j *job) bool { return !slotsOut || !j.slots })
 	if c.queue.length == 0 {
 		clear(c.folds)
@@ -120,7 +122,7 @@ func (c *conn) fillLocked(now time.Time) *batch {
 	}
 	b := &batch{lane: c.laneLocked(), jobs: jobs, first: now}
 	for _, j := range jobs {
-		b.slots = b.slots || j.slots
+		b.slots, j.sent = b.slots || j.slots, true
 		if take, ok := j.op.(*engine.Take); ok {
 			j.calls = take.Calls * j.waiting()
 			if key := foldKey(take); len(c.folds) > 0 && c.folds[key] == j {
@@ -129,6 +131,24 @@ func (c *conn) fillLocked(now time.Time) *batch {
 		}
 	}
 	return b
+}
+
+// shedLocked sends away the callers whose answer would come too late. In a long
+// queue every job would otherwise be sent at its last moment, and none get through.
+func (c *conn) shedLocked(now time.Time) {
+	trip := min(c.trips[0], c.trips[1]) // one slow round trip proves nothing
+	if c.queue.length <= store.MaxWeight || c.failures > 0 {
+		return
+	}
+	tooLate := now.Add(min(trip+trip/4, c.opts.Timeout()/2))
+	for _, j := range c.timed.jobs[c.timed.head:] {
+		if j.deadline.After(tooLate) {
+			return
+		}
+		if !j.sent {
+			j.release(nil, store.ErrBacklog)
+		}
+	}
 }
 
 func (c *conn) laneLocked() *lane {

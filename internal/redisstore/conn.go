@@ -57,6 +57,7 @@ type conn struct {
 	out           []*batch
 	doubts        []*batch // whose script call failed
 	probeAt       time.Time
+	trips         [2]time.Duration // the last two round trips
 
 	failures int
 	failure  error // the latest

@@ -26,6 +26,7 @@ type job struct {
 	gone    []int32 // the callers who have stopped waiting
 	calls   int32   // asked for, once it is sent
 
+	sent     bool
 	done     chan struct{} // nil if it was posted
 	deadline time.Time     // zero if it waits out a backlog
 	released bool

@@ -31,12 +31,10 @@ type fifo struct {
 
 func (f *fifo) len() int { return len(f.jobs) - f.head }
 
-func (f *fifo) pop() *job {
-	j := f.jobs[f.head]
+func (f *fifo) pop() {
 	if f.head++; 2*f.head >= len(f.jobs) {
 		f.jobs, f.head = slices.Delete(f.jobs, 0, f.head), 0
 	}
-	return j
 }
 
 func (q *queue) push(j *job) {

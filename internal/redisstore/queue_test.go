@@ -33,7 +33,7 @@ func TestOrderOfJobs(t *testing.T) {
 		"calls that cannot wait go first":  {"aaAa", []string{"Aaaa"}},
 		"rules take turns":                 {"aaaaaaaaaaBB", []string{"aBaBaaaa", "aaaa"}},
 		"news leaves room for calls":       {"..........aaaa", []string{"......aa", "....aa"}},
-		"more rules than fit take turns":   {"aabbccddeeffgghhij", []string{"abcdefgh", "ijabcdef", "gh"}},
+		"more rules than fit take turns":   {"aabbccddeeffgghhij", []string{"abcdefgh", "ijabcdef", "hg"}},
 		"news alone may fill all the room": {".........", []string{"........", "."}},
 	} {
 		var q queue

@@ -184,6 +184,9 @@ func (c *conn) finish(b *batch, r reply, asked bool) {
 	if recovered {
 		c.failures = 0
 	}
+	if asked {
+		c.trips = [2]time.Duration{now.Sub(b.started), c.trips[0]}
+	}
 	if b.inDoubt && len(results) == 0 {
 		c.resendLocked(b, now)
 	}
