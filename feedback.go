@@ -146,7 +146,7 @@ func (p *Permit) read(i int, h *hearing, resp *http.Response, followed []string)
 		own := reader.Follow(cl.Follow, status, resp.Header, time.Now)
 		n.Count, guessed = p.count(i, own), guessed || own.Guessed
 		if usual.Count.Known && usual.Count.Remaining == 0 { // a bucket follows one count, and only stops for others
-			usual.Spent = max(usual.Spent, usual.Count.ResetIn)
+			usual.Spent, usual.Coarse = max(usual.Spent, usual.Count.ResetIn), usual.Coarse || usual.Count.Coarse
 		}
 	default:
 		n.Count, n.InCalls = p.count(i, usual.Count), true
@@ -169,7 +169,9 @@ func (p *Permit) read(i int, h *hearing, resp *http.Response, followed []string)
 
 	pause := min(usual.RetryAfter, maxPause)
 	if pause == 0 {
-		pause = min(usual.Spent, maxPause)
+		if pause = min(usual.Spent, maxPause); usual.Coarse {
+			pause = min(pause+time.Second, maxPause) // the reset may have been rounded down
+		}
 	}
 	if v.pause {
 		if pause = v.duration; h.fromCase {

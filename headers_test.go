@@ -70,18 +70,26 @@ func TestResetThatReallyWasSecondsCostsAboutOneRefusalInEachWindow(t *testing.T)
 }
 
 func TestResetsThatAreRoundedDown(t *testing.T) {
-	const quota, window, windows = 10, 10 * time.Second, 20
-	epoch := func(ends time.Time) any { return ends.Unix() }
+	const quota, windows = 10, 20
+	epoch := func(ends time.Time) string { return strconv.FormatInt(ends.Unix(), 10) }
+	timestamp := func(ends time.Time) string { return ends.UTC().Format(time.RFC3339) }
+	wait := func(ends time.Time) string { return strconv.Itoa(int(time.Until(ends).Seconds())) }
 	for name, tt := range map[string]struct {
-		reset    func(ends time.Time) any
-		date     bool
-		refusals int
+		reset  func(ends time.Time) string
+		unit   string // how the headers' names end
+		date   bool
+		window time.Duration
+
+		refusals, percent int
 	}{
-		"an epoch":             {epoch, false, 1},
-		"an epoch beside Date": {epoch, true, 1},
-		"a timestamp":          {func(ends time.Time) any { return ends.UTC().Format(time.RFC3339) }, true, 1},
+		"an epoch":             {epoch, "", false, 10 * time.Second, 1, 95},
+		"an epoch beside Date": {epoch, "", true, 10 * time.Second, 1, 95},
+		"a timestamp":          {timestamp, "", true, 10 * time.Second, 1, 95},
+		"every second":         {epoch, "", true, time.Second, 2, 85},
 		// Nothing in a wait shows which way it was rounded, so that has to be learned.
-		"a wait": {func(ends time.Time) any { return int(time.Until(ends).Seconds()) }, true, 3},
+		"a wait": {wait, "", true, 10 * time.Second, 3, 95},
+		// Tokens that no rule follows matter only at 0, so the other caller's request may be lost.
+		"tokens": {epoch, "-Tokens", true, 10 * time.Second, windows / 3, 90},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFastStores(t, func(t *testing.T, store backend) {
@@ -94,10 +102,11 @@ func TestResetsThatAreRoundedDown(t *testing.T) {
 					mu.Lock()
 					defer mu.Unlock()
 					if now := time.Now(); !now.Before(ends) {
-						used, ends = 0, now.Add(-700*ms).Truncate(window).Add(window+700*ms)
+						used, ends = 0, now.Add(-700*ms).Truncate(tt.window).Add(tt.window+700*ms)
 					}
 					used++
-					resp := response(http.StatusOK, quotaHeaders(quota, max(0, quota-used), tt.reset(ends))...)
+					resp := response(http.StatusOK, "X-RateLimit-Limit"+tt.unit, strconv.Itoa(quota),
+						"X-RateLimit-Remaining"+tt.unit, strconv.Itoa(max(0, quota-used)), "X-RateLimit-Reset"+tt.unit, tt.reset(ends))
 					if tt.date {
 						resp.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
 					}
@@ -111,9 +120,9 @@ func TestResetsThatAreRoundedDown(t *testing.T) {
 				}}
 				time.Sleep(900 * ms)
 				cfg := waiting(rule())
-				saturate(lasting(t, windows*window-time.Second), 1, newReplica(t, store(), cfg, &p), newReplica(t, store(), cfg, &p))
+				saturate(lasting(t, windows*tt.window-time.Second), 1, newReplica(t, store(), cfg, &p), newReplica(t, store(), cfg, &p))
 				between(t, "refusals", refused, 0, tt.refusals)
-				between(t, "accepted", accepted, quota*windows*95/100, quota*windows)
+				between(t, "accepted", accepted, quota*windows*tt.percent/100, quota*windows)
 			})
 		})
 	}

@@ -68,8 +68,10 @@ type Answer struct {
 	// quota, it is the latest reset that belongs to no count with room.
 	Spent time.Duration
 
-	// Guessed is for Spent what [Count.Guessed] is for a count.
-	Guessed bool
+	// Coarse and Guessed are for Spent what they are for a [Count]. Only a
+	// count of zero makes it Coarse: a bare reset comes with a refusal, which
+	// waiting longer would not have spared.
+	Coarse, Guessed bool
 
 	// Count is the count of calls that binds most, among those with a reset:
 	// the one with the fewest left, and on a tie the one that resets later.
@@ -96,8 +98,9 @@ func (r *Reader) Usual(status int, header http.Header, now func() time.Time) Ans
 	if status == http.StatusTooManyRequests && !p.anySpent {
 		// No count says which quota is spent, but the status says that one is.
 		spent = p.uncounted
+		spent.coarse = p.otherSpent.coarse && spent.in == 0
 	}
-	answer.Spent, answer.Guessed = spent.in, spent.guessed
+	answer.Spent, answer.Coarse, answer.Guessed = spent.in, spent.coarse, spent.guessed
 	return answer
 }
 

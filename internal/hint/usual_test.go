@@ -58,6 +58,8 @@ var usualTests = []struct {
 	{"date", 200, plain("0", "Fri, 25 Dec 2026 12:00:09 GMT"), Answer{Count: coarse(count(0, 0, 9*sec))}},
 	{"decimal epoch", 200, plain("0", "1798200009.000"), Answer{Count: count(0, 0, 9*sec)}},
 	{"epoch in milliseconds", 200, plain("0", "1798200009000"), Answer{Count: count(0, 0, 9*sec)}},
+	{"spent tokens", 200, pair("X-RateLimit-*-Tokens", "0", "1798200009"), Answer{Spent: 9 * sec, Coarse: true}},
+	{"a bare reset", 429, "X-RateLimit-Reset: 1798200009", Answer{Spent: 9 * sec}},
 	{"no wait", 200, plain("0", "0"), Answer{Count: count(0, 0, 0)}},
 
 	// Limits that say there is no quota.

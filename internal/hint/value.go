@@ -1,6 +1,7 @@
 package hint
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"strconv"
@@ -72,7 +73,7 @@ type reset struct {
 
 // later returns the later of two resets.
 func later(a, b reset) reset {
-	if b.in > a.in || b.in == a.in && !b.guessed {
+	if cmp.Or(cmp.Compare(a.in, b.in), falseFirst(a.coarse, b.coarse), falseFirst(a.guessed, b.guessed)) < 0 {
 		return b
 	}
 	return a
