@@ -117,6 +117,7 @@ func (f *Follower) hand(g engine.Grant, i int, rule learn.Rule, h *heard) (t *te
 	if s.Epoch == t.known.Epoch {
 		calls := int64(s.Charged)
 		t.known.Calls, t.known.Cost = max(t.known.Calls, s.Calls+calls*min(t.charge.Cost, 1)), max(t.known.Cost, s.Cost+calls*t.charge.Cost)
+		t.known.Cost = max(t.known.Cost, h.reply.Total) // a verdict's cost is settled ahead of the lesson
 	}
 	if len(t.waiting) >= mostHeard {
 		for i := range mostHeard / 2 {
