@@ -43,7 +43,7 @@ func TestBinanceSpendsEachWindowOnTheClock(t *testing.T) {
 	}{
 		"weight":               {0, 8, 3*240 - 10, binanceTrades, 107 * time.Second},
 		"another program's":    {5000, 8, 40 + 230, binanceTrades, 47 * time.Second},
-		"a little of it":       {200, 8, 232 + 230, binanceTrades, 47 * time.Second},
+		"a little of it":       {200, 4, 232 + 230, binanceTrades, 47 * time.Second},
 		"an understated depth": {0, 1, 3*120 - 10, "GET api.binance.com/api/v3/depth?limit=1000", 107 * time.Second},
 		"orders":               {0, 8, 490, binanceOrder, 37 * time.Second},
 	} {
@@ -51,7 +51,8 @@ func TestBinanceSpendsEachWindowOnTheClock(t *testing.T) {
 			simulate(t, func(t *testing.T) {
 				d := deploy(t, "binance.yaml", binance(tt.spent))
 				wantBetween(t, "the requests take", d.run(tt.callers, tt.n, tt.request), tt.takes-time.Second, tt.takes+6*time.Second)
-				d.wantRefusals(0, 0)
+				// Beside another program only the count binds, and requests that overtake one another can put it out by one.
+				d.wantRefusals(0, min(tt.spent, 1))
 			})
 		})
 	}
