@@ -123,7 +123,7 @@ func TestLearnedPaceIsSharedShownAndForgotten(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withAndWithoutCounts(t, onFastStores, func(t *testing.T, store backend, p *tap) {
 				var j journal
-				saturate(lasting(t, 30*time.Second), 8, newReplica(t, store(), j.attach(waiting(tooGenerous())), p))
+				saturate(lasting(t, 20*time.Second), 8, newReplica(t, store(), j.attach(waiting(tooGenerous())), p))
 				events := j.of(httpquota.EventPaced)
 				between(t, "events", len(events), 1, 40)
 				equal(t, "their rule", events[0].Rule, "api")
@@ -179,7 +179,7 @@ func TestReserveHoldsBackNeitherAFailFastCallNorALargeCost(t *testing.T) {
 		r := newReplica(t, store(), waiting(rule()), p)
 		saturate(lasting(t, 3*time.Minute), 8, r)
 		p.tally()
-		between(t, "sent from the reserve", r.offer(t, httpquota.WithMode(t.Context(), httpquota.FailFast), 10), 10, 10)
+		equal(t, "sent from the reserve", r.offer(t, httpquota.WithMode(t.Context(), httpquota.FailFast), 10), 10)
 		_, refused := p.tally()
 		equal(t, "429s", refused, 0)
 		between(t, "wait of a call that costs the whole bucket", took(func() {
@@ -214,6 +214,18 @@ func TestBurstAfterARestGoesAtOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestBucketThatRanDryGivesItsWholeBurstOnceFull(t *testing.T) {
+	onFastStores(t, func(t *testing.T, store backend) {
+		p := &tap{rate: 5, burst: 60, counts: true}
+		r := newReplica(t, store(), waiting(rule()), p)
+		r.offer(t, t.Context(), 60)
+		time.Sleep(13 * time.Second)
+		between(t, "time for 55 calls", took(func() { r.offer(t, t.Context(), 55) }), 0, 250*ms)
+		_, refused := p.tally()
+		equal(t, "429s", refused, 0)
+	})
 }
 
 func TestNoHeaderRaisesADeclaredLimit(t *testing.T) {

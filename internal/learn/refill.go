@@ -53,6 +53,7 @@ func (f *refill) hear(r Reply, before, c *count, cost float64) {
 			f.rate = min(max(f.rate, least), most)
 		}
 		c.opened = 0
+		f.gentle = f.gentle && (r.Admitted < before.resets || before.resetIn <= 2*second) // a rest has filled it
 		return
 	}
 

@@ -115,9 +115,12 @@ func (s *search) pace(now engine.Micros) float64 {
 	least, most := s.bounds()
 	// Time passes more slowly where calls are few or pauses long, since each
 	// refusal then costs more. It passes faster while the bounds are far apart.
-	unit := max(1, min(13*s.cost/least, 15), seconds(s.resume-s.ended)/8)
+	unit := max(1, min(13*s.cost/math.Sqrt(least*most), 15), seconds(s.resume-s.ended)/8)
 	t, doubt := seconds(max(now-s.resume, 0))/unit, math.Log(most/least)
 	climb := 0.75 * doubt * t / (t + 1.5)
+	if s.runs > 1 && s.was == 0 {
+		doubt = max(doubt, 3) // it was a burst that was refused, and no pace has been yet
+	}
 	x := t * (1 + 4*doubt) / 40
 	growth := 0.03*x*x*x + 0.003*math.Pow(x, 8)
 	return max(0.98*least*math.Exp(min(climb+growth, 20)), slowest*s.cost)
