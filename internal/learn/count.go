@@ -108,7 +108,7 @@ func (c *count) arrive(r Reply, total int64, fresh bool) {
 	if fresh || r.Admitted > c.at { // refunds may have lowered the total
 		c.arrived, c.base = min(c.arrived, r.Total), min(c.base, r.Total)
 	}
-	c.arrived = min(c.arrived, total)
+	c.arrived = min(c.arrived, max(total, r.Total)) // the total may not have its settlement yet
 }
 
 // lower takes a count of the current round if it is the lowest, allowing for
