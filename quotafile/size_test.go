@@ -35,6 +35,7 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 }
 
 func TestTenThousandRulesLoad(t *testing.T) {
+	t.Parallel()
 	var text strings.Builder
 	text.WriteString("rules:\n")
 	for i := range 10_000 {
@@ -65,7 +66,12 @@ func withOverrides(n int) []byte {
 }
 
 func TestAHundredThousandOverridesLoad(t *testing.T) {
-	if cfg, err := Parse("f", withOverrides(100_000)); err != nil || len(cfg.Rules[0].Overrides) != 100_000 {
+	t.Parallel()
+	text := []byte("rules:\n  name: shops\n  per: label:shop\n  limits: &plan {paced: 2/s}\n  overrides:\n")
+	for i := range 100_000 {
+		text = fmt.Appendf(text, "  - {key: s%d, limits: *plan}\n", i)
+	}
+	if cfg, err := Parse("f", text); err != nil || len(cfg.Rules[0].Overrides) != 100_000 {
 		t.Errorf("got %v", err)
 	}
 }
