@@ -67,9 +67,7 @@ func (l *Lesson) advance(t *tally, now Micros) {
 
 // start gives a bucket that knows nothing its first pace.
 func (b *Bucket) start(cost int64) {
-	if b.tally.epoch == 0 {
-		b.tally = tally{epoch: b.now, at: b.now}
-	}
+	b.startTally()
 	l, until := &b.lesson, b.now+TallyTerm
 	l.Pace = Allowance{Ceiling: l.total(&b.tally) + 1, From: b.now, PerDay: l.amount(1, cost) * int64(Day/StartGap), Burst: 1, Until: until}
 	l.Unsure, l.Learned, l.Ends = until, 0, max(l.Ends, until)

@@ -29,7 +29,7 @@ end
 
 function lesson.teach(b, epoch, version, new, keepRoom, mostDebt)
   local standing = b.lesson
-  if not b.tally or b.tally.epoch ~= epoch or (standing and standing.version or 0) ~= version then
+  if not b.tally or b.tally.epoch + 0 ~= epoch or (standing and standing.version or 0) ~= version then
     return false
   end
   if keepRoom and standing and standing.pace.stop > b.now and standing.inCalls == new.inCalls then

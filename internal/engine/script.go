@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -24,38 +26,55 @@ var constants = map[string]any{
 	"SPENT": Spent, "PAUSED": Paused, "BUSY": Busy, "PENDING": Pending, "SLOWED": Slowed, "TURN": Turn,
 }
 
-// prelude is what every Lua file can use. A file named window.lua fills the
-// table window, when that is first used: Redis runs the whole script for each
-// call, and defining every function would take longer than most decisions.
+// prelude is what every Lua file can use.
 const prelude = `local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local format, match, find, sub, byte = string.format, string.match, string.find, string.sub, string.byte
-local lazy = { __index = function(file, name) setmetatable(file, nil)[1]() return file[name] end }
-local function file(fill) return setmetatable({ fill }, lazy) end
 local me, wall, rules, held, values, buckets
 `
+
+// everyCall names the files that nearly every script call needs.
+var everyCall = []string{"wire", "stored", "take", "claim", "window", "tally"}
 
 // Script joins the engine's Lua files and a store's into one script, which ends
 // by calling wire.main. It puts the value of each constant, the store's too, in
 // place of its name.
+//
+// A file named window.lua defines names such as window.charge. Redis runs the
+// whole script for each call, and defining every function would take longer than
+// most decisions. So the names of the files in everyCall become locals, and the
+// others fields of a table, which runs a file when one of its names is first used.
 func Script(storeFiles fs.FS, storeConstants map[string]any) string {
-	var names []string
-	var body strings.Builder
-	for _, files := range []fs.FS{luaFiles, storeFiles} {
-		paths, _ := fs.Glob(files, "*.lua") // the pattern is valid
+	var files []string
+	var always, onDemand strings.Builder
+	for _, dir := range []fs.FS{luaFiles, storeFiles} {
+		paths, _ := fs.Glob(dir, "*.lua") // the pattern is valid
 		for _, path := range paths {
-			text, _ := fs.ReadFile(files, path) // it is embedded
+			text, _ := fs.ReadFile(dir, path) // it is embedded
 			name := strings.TrimSuffix(path, ".lua")
-			names = append(names, name)
-			fmt.Fprintf(&body, "%s = file(function()\n%send)\n", name, text)
+			if files = append(files, name); slices.Contains(everyCall, name) {
+				fmt.Fprintf(&always, "do\n%send\n", text)
+			} else {
+				fmt.Fprintf(&onDemand, "if file == %q then\n%send\n", name, text)
+			}
 		}
 	}
-	values := maps.Clone(constants)
-	maps.Copy(values, storeConstants)
-	code := regexp.MustCompile(`\b[A-Z][A-Z_]+\b`).ReplaceAllStringFunc(body.String(), func(name string) string {
-		if value, ok := values[name]; ok {
+	code := "local rare\nrare = setmetatable({}, { __index = function(_, name)\nlocal file = match(name, '%l+')\n" +
+		onDemand.String() + "return rawget(rare, name)\nend })\n" + always.String() + "return wire.main()\n"
+	code = regexp.MustCompile(`(?m)^ +| *--.*`).ReplaceAllString(code, "")
+
+	locals := make(map[string]bool)
+	code = regexp.MustCompile(`\.?\b\w+(\.\w+)*`).ReplaceAllStringFunc(code, func(word string) string {
+		file, name, dotted := strings.Cut(word, ".")
+		switch value := cmp.Or(constants[word], storeConstants[word]); {
+		case value != nil:
 			return fmt.Sprintf("%d", value)
+		case !dotted || !slices.Contains(files, file):
+			return word
+		case slices.Contains(everyCall, file):
+			locals[file+"_"+name] = true
+			return file + "_" + name
 		}
-		return name
+		return "rare." + file + "_" + name
 	})
-	return prelude + "local " + strings.Join(names, ", ") + "\n" + code + "return wire.main()\n"
+	return prelude + "local " + strings.Join(slices.Sorted(maps.Keys(locals)), ", ") + "\n" + code
 }

@@ -43,9 +43,9 @@ type Standing struct {
 	// Obstacle is in the way of the next call. It may be left out if all were charged.
 	Obstacle
 
-	// The rest are for a charge that hears the reply and was charged, as they stood before.
-	Known
-	Free   int64  // the cost that the declared limits had left
+	// The rest are for a charge that hears the reply and was charged.
+	Known // with the decision's calls in its totals
+	Free   int64  // the cost that the declared limits had left before them
 	Closes Micros // when the longest fixed window ends, if there is one
 	Struck bool   // the bucket has backed off, and wants to hear of a success
 }
@@ -88,13 +88,14 @@ func (s *Session) decide(charges []Charge, claims []claim, calls int64, lookAhea
 		}
 		standing.At, standing.Charged = c.bucket.now, int32(n)
 		if n > 0 && c.Hears {
-			c.listen(standing)
+			_, standing.Free = c.declaredRoom(0, 0)
+			c.bucket.startTally()
 		}
 		if n > 0 {
 			c.charge(n)
 		}
 		if n > 0 && c.Hears {
-			standing.Closes = c.closes()
+			standing.Known, standing.Struck, standing.Closes = c.bucket.known(), c.bucket.pause.strikes > 0, c.closes()
 		}
 		if n < calls || lookAhead {
 			standing.Obstacle = c.obstacle()
@@ -102,16 +103,6 @@ func (s *Session) decide(charges []Charge, claims []claim, calls int64, lookAhea
 	}
 	s.Buckets.Admit(d)
 	return d
-}
-
-// listen notes what the replica will need when the replies come.
-func (c *claim) listen(s *Standing) {
-	b := c.bucket
-	if b.tally.epoch == 0 {
-		b.tally = tally{epoch: b.now, at: b.now}
-	}
-	s.Known, s.Struck = b.known(), b.pause.strikes > 0
-	_, s.Free = c.declaredRoom(0, 0)
 }
 
 // closes returns when the last of the rule's fixed windows ends, which only the store knows.

@@ -13,14 +13,14 @@ function take.decide(claims, calls, lookAhead)
     if c.rule.shadow then
       n = claim.room(c, n)
     end
-    if n > 0 and c.hears then
-      known = take.listen(c)
+    if n > 0 and c.hears and not c.bucket.tally then
+      c.bucket.tally = tally.new(c.bucket.now)
     end
     if n > 0 then
       claim.charge(c, n)
     end
-    if n > 0 and c.hears and c.rule.fixed then
-      closes = take.closes(c)
+    if n > 0 and c.hears then
+      known, closes = wire.known(c.bucket, c.free), c.rule.fixed and take.closes(c) or 0
     end
     if n < calls or lookAhead then
       c.obstacle = obstacle.of(c)
@@ -28,12 +28,6 @@ function take.decide(claims, calls, lookAhead)
     text = text .. wire.standing(c, granted - n, known, closes)
   end
   return granted, wire.decision(calls - granted, text)
-end
-
-function take.listen(c)
-  local b = c.bucket
-  b.tally = b.tally or tally.new(b.now)
-  return wire.known(b, c.free)
 end
 
 function take.closes(c)

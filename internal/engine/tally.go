@@ -22,6 +22,12 @@ type tally struct {
 	recent      int64  // thousandths of calls, which fade over the time of overtaking
 }
 
+func (b *Bucket) startTally() {
+	if b.tally.epoch == 0 {
+		b.tally = tally{epoch: b.now, at: b.now}
+	}
+}
+
 func (t *tally) ends(l *Lesson) Micros {
 	if t.epoch == 0 {
 		return 0
@@ -50,11 +56,14 @@ func (t *tally) correct(counted Micros, calls, cost int64) {
 	}
 }
 
+// WholeCalls rounds a stored figure for recent calls.
+func WholeCalls(recent int64) int64 { return (recent + thousandths/2) / thousandths }
+
 // Known is what a replica needs to learn from a reply: a bucket's totals and its lesson.
 type Known struct {
 	Epoch       Micros // zero if the bucket has no totals
 	Calls, Cost int64
-	Recent      int64 // calls admitted so lately that the next may overtake them
+	Recent      int64 // calls that the last admitted may overtake, and that call itself
 
 	Version int64 // of the lesson; zero if no replica has stored one
 	InCalls bool
@@ -65,7 +74,7 @@ type Known struct {
 func (b *Bucket) known() Known {
 	t, l := &b.tally, &b.lesson
 	return Known{
-		Epoch: t.epoch, Calls: t.calls, Cost: t.cost, Recent: (t.recentAt(b.now) + thousandths/2) / thousandths,
+		Epoch: t.epoch, Calls: t.calls, Cost: t.cost, Recent: WholeCalls(t.recent),
 		Version: b.version, InCalls: l.InCalls, Pacing: l.Pace.Until > b.now, Notes: l.Notes,
 	}
 }

@@ -1,5 +1,6 @@
+-- The epoch stays in its stored text, since most calls only pass it on.
 function tally.new(now)
-  return { epoch = now, at = now, calls = 0, cost = 0, recent = 0 }
+  return { epoch = format('%d', now), at = now, calls = 0, cost = 0, recent = 0, text = false }
 end
 
 function tally.recentAt(t, now)
@@ -12,11 +13,11 @@ function tally.admit(t, now, calls, cost)
     calls = 0
   end
   t.recent, t.at = tally.recentAt(t, now) + calls * THOUSANDTHS, now
-  t.calls, t.cost = t.calls + calls, t.cost + cost
+  t.calls, t.cost, t.text = t.calls + calls, t.cost + cost, false
 end
 
 function tally.correct(t, counted, calls, cost)
-  if t and counted >= t.epoch then
-    t.calls, t.cost = max(t.calls + calls, 0), max(t.cost + cost, 0)
+  if t and counted >= t.epoch + 0 then
+    t.calls, t.cost, t.text = max(t.calls + calls, 0), max(t.cost + cost, 0), false
   end
 end

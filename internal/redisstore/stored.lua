@@ -2,7 +2,8 @@
 -- Reading it also does what Bucket.advance does in Go. Numbers are written
 -- with %d, because every other conversion keeps only 14 digits.
 --
--- A bucket's array part holds its ledgers. A value that cannot be read raises
+-- A bucket's array part holds its ledgers, and a leading nil makes room for one.
+-- A value that cannot be read raises
 -- an error, and stored.reading is then its key.
 
 function stored.entry(l, position)
@@ -20,10 +21,16 @@ function stored.entryText(expires, amount)
   return format(' %d %d', expires, amount)
 end
 
+-- The reply has the same text, so it is kept until the totals change.
+function stored.totals(t)
+  t.text = t.text or format(' %d %d %d', t.calls, t.cost, t.recent)
+  return t.text
+end
+
 function stored.open(key)
   local b, text = buckets[key], values[key]
   if not b then
-    b = { key = key, now = wall, skew = 0, tally = false, about = false, kept = '', keptEnds = 0 }
+    b = { nil, key = key, now = wall, skew = 0, tally = false, about = false, kept = '', keptEnds = 0 }
     if text then
       stored.reading = key
       stored.read(b, text)
@@ -57,8 +64,8 @@ function stored.read(b, text)
       end
       b[#b + 1] = l
     elseif id == 'n' then
-      local epoch, last, calls, cost, recent = match(text, '^ (%d+) (%d+) (%d+) (%d+) (%d+)', at)
-      local t = { epoch = epoch + 0, at = last + 0, calls = calls + 0, cost = cost + 0, recent = recent + 0 }
+      local epoch, kept, calls, cost, recent = match(text, '^ (%d+) (%d+) (%d+) (%d+) (%d+)', at)
+      local t = { epoch = epoch, at = ends - TALLY_TERM - kept, calls = calls + 0, cost = cost + 0, recent = recent + 0, text = false }
       b.tally = t.cost <= MOST_TOTAL and t
     else
       sections.read(b, id, ends, sub(text, at, start and start - 1 or -1))
@@ -85,8 +92,10 @@ function stored.write(b, wallText)
   end
   local t = b.tally
   if t then
-    local tallyEnds = max(t.at + TALLY_TERM, b.lesson and b.lesson.ends or 0)
-    ends, text = max(ends, tallyEnds), text .. format(';n %d %d %d %d %d %d', tallyEnds, t.epoch, t.at, t.calls, t.cost, t.recent)
+    local tallyEnds = t.at + TALLY_TERM
+    local kept = b.lesson and max(b.lesson.ends - tallyEnds, 0) or 0
+    ends = max(ends, tallyEnds + kept)
+    text = text .. format(';n %d ', tallyEnds + kept) .. t.epoch .. (kept == 0 and ' 0' or format(' %d', kept)) .. stored.totals(t)
   end
   if b.lesson or b.lease or b.dispensers or b.spacings or b.pause or b.about then
     text, ends = sections.write(b, text, ends)

@@ -35,7 +35,7 @@ end
 
 function wire.known(b, free)
   local t, l = b.tally, b.lesson
-  local text = format(';t%d %d %d %d %d', t.epoch, t.calls, t.cost, floor(tally.recentAt(t, b.now) / THOUSANDTHS + 0.5), free)
+  local text = ';t' .. t.epoch .. stored.totals(t) .. format(' %d', free)
   if l then
     text = text .. format(';l%d %d %d;n', l.version, l.inCalls and 1 or 0, l.pace.stop > b.now and 1 or 0) .. l.notes
   end
@@ -53,7 +53,7 @@ end
 
 -- A rule's array part holds its limits.
 local function readRule(fields)
-  local rule = { whole = fields[1], slots = fields[2], shadow = fields[3] == 1, limited = fields[2] > 0 or #fields > 3, fixed = false }
+  local rule = { nil, whole = fields[1], slots = fields[2], shadow = fields[3] == 1, limited = fields[2] > 0 or #fields > 3, fixed = false }
   for i = 4, #fields do
     local id, n, refill, length, margin, span, even, resets = unpack(fields[i])
     rule[i - 3] = { id = id, kind = byte(id), n = n, refill = refill, window = length, margin = margin, span = span,

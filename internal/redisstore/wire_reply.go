@@ -143,7 +143,7 @@ func (d *decoder) decision(charges []engine.Charge, calls int32) *engine.Decisio
 
 func (d *decoder) known() (k engine.Known, free int64, struck bool) {
 	if d.at('t') {
-		k.Epoch, k.Calls, k.Cost, k.Recent, free = d.micros(), d.int(), d.int(), d.int(), d.int()
+		k.Epoch, k.Calls, k.Cost, k.Recent, free = d.micros(), d.int(), d.int(), engine.WholeCalls(d.int()), d.int()
 	}
 	if d.at('l') {
 		k.Version, k.InCalls, k.Pacing = d.int(), d.int() == 1, d.int() == 1
