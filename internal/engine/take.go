@@ -44,7 +44,7 @@ type Standing struct {
 	Obstacle
 
 	// The rest are for a charge that hears the reply and was charged.
-	Known // with the decision's calls in its totals
+	Known         // with the decision's calls in its totals
 	Free   int64  // the cost that the declared limits had left before them
 	Closes Micros // when the longest fixed window ends, if there is one
 	Struck bool   // the bucket has backed off, and wants to hear of a success

@@ -59,14 +59,15 @@ type heard struct {
 }
 
 func newHeard(g engine.Grant, i int, news *News, paused time.Duration) heard {
-	s, cost, nth := &g.Standings[i], g.Charges[i].Cost, int64(g.Nth)
+	s, cost := &g.Standings[i], g.Charges[i].Cost
+	rest := int64(s.Charged - g.Nth) // this call and the later ones of its decision, which the totals include
+	calls, total, recent := s.Calls-rest*min(cost, 1), s.Cost-rest*cost, max(s.Recent-rest*min(cost, 1), 0)
 	return heard{
-		epoch: s.Epoch, inCalls: news.InCalls,
-		calls: s.Calls + nth*min(cost, 1) + min(news.Cost, 1), recentCalls: s.Recent + nth*min(cost, 1),
+		epoch: s.Epoch, inCalls: news.InCalls, calls: calls + min(news.Cost, 1), recentCalls: recent,
 		reply: learn.Reply{
 			Admitted: s.At, Came: s.At + engine.Ceil(time.Since(g.Stamped)),
-			Cost: news.Cost, Total: s.Cost + nth*cost + news.Cost, Recent: min(s.Recent*usualCost(&s.Known), s.Cost) + nth*cost,
-			Free:    s.Free - nth*cost - news.Cost,
+			Cost: news.Cost, Total: total + news.Cost, Recent: min(recent*usualCost(&s.Known), total),
+			Free:    s.Free - int64(g.Nth)*cost - news.Cost,
 			Outcome: news.Outcome, Pause: engine.Ceil(paused), Count: news.Count,
 		},
 	}
@@ -115,9 +116,8 @@ func (f *Follower) hand(g engine.Grant, i int, rule learn.Rule, h *heard) (t *te
 		t.known = s.Known
 	}
 	if s.Epoch == t.known.Epoch {
-		calls := int64(s.Charged)
-		t.known.Calls, t.known.Cost = max(t.known.Calls, s.Calls+calls*min(t.charge.Cost, 1)), max(t.known.Cost, s.Cost+calls*t.charge.Cost)
-		t.known.Cost = max(t.known.Cost, h.reply.Total) // a verdict's cost is settled ahead of the lesson
+		// A verdict's cost is settled ahead of the lesson, so the reply's own total may be the highest.
+		t.known.Calls, t.known.Cost = max(t.known.Calls, s.Calls), max(t.known.Cost, s.Cost, h.reply.Total)
 	}
 	if len(t.waiting) >= mostHeard {
 		for i := range mostHeard / 2 {
