@@ -117,6 +117,10 @@ func TestShopifyGraphQLSpendsActualCosts(t *testing.T) {
 	}{
 		{50, 10, 0},
 		{200, 150, 0},
+
+		// These are so far above the guess that the first queries, which go together, do not all fit.
+		{600, 300, 4},
+		{900, 100, 4},
 	} {
 		t.Run(fmt.Sprint(test.actual, " of ", test.requested), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -21,5 +21,6 @@ rules:
         cost: 100 # the guess
     usage: field:extensions.cost.actualQueryCost
     replies:
-      # A refusal is a 200, and costs nothing.
-      - {status: 200, body: '"THROTTLED"', pause: 2s, cost: 0}
+      # A refusal is a 200. It shows that Shopify's bucket is lower than this
+      # one, so charge it a whole burst, and wait for that to refill.
+      - {status: 200, body: '"THROTTLED"', cost: 500}
