@@ -195,7 +195,7 @@ func (p *Permit) read(i int, h *hearing, resp *http.Response, followed []string)
 // noNews is the news of a call that got no reply.
 func (p *Permit) noNews(i int) follow.News {
 	n := follow.News{Cost: p.call.take.Charges[i].Cost, Rule: p.call.claims[i].quota.learner}
-	n.Rule.MaxPause = engine.Ceil(p.call.set.MaxPause)
+	n.Rule.MaxPause, n.Rule.Settles = engine.Ceil(p.call.set.MaxPause), p.call.claims[i].Usage.isSet()
 	return n
 }
 

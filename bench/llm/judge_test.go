@@ -24,36 +24,52 @@ const (
 
 // An account is a provider's rate limits, with one that binds.
 type account struct {
-	vendor vendor
-	binds  llmtest.Unit
-	quota  int // of that unit per minute; the other limits are roomy
-	quick  bool
+	vendor    vendor
+	binds     llmtest.Unit
+	quota     int // of that unit per minute; the other limits are roomy
+	maxTokens int // in each request
+	quick     bool
 }
 
 // The callers could send about 450 requests a minute, with 720,000 tokens of
 // prompts and 200,000 of answers.
 var accounts = []account{
-	{openAI, llmtest.Requests, 200, false},
-	{openAI, llmtest.Tokens, 300_000, true},
-	{anthropic, llmtest.Requests, 200, true},
-	{anthropic, llmtest.InputTokens, 300_000, true},
-	{anthropic, llmtest.OutputTokens, 80_000, true},
+	{openAI, llmtest.Requests, 200, 1024, false},
+	{openAI, llmtest.Tokens, 300_000, 1024, true},
+	{anthropic, llmtest.Requests, 200, 1024, false},
+	{anthropic, llmtest.InputTokens, 300_000, 1024, true},
+	{anthropic, llmtest.OutputTokens, 80_000, 1024, false},
 
-	// These are of the size of the lowest paid tiers.
-	{openAI, llmtest.Requests, 50, false},
-	{openAI, llmtest.Tokens, 30_000, false},
-	{anthropic, llmtest.Requests, 50, false},
-	{anthropic, llmtest.InputTokens, 30_000, false},
-	{anthropic, llmtest.OutputTokens, 8_000, false},
+	// The callers' first answers would overdraw this one several times over.
+	{anthropic, llmtest.OutputTokens, 16_000, 1024, true},
+
+	// In these, max_tokens is far above the 30 to 900 tokens of an answer.
+	{anthropic, llmtest.OutputTokens, 40_000, 4096, true},
+	{anthropic, llmtest.OutputTokens, 80_000, 16_000, false},
+
+	{openAI, llmtest.Requests, 50, 1024, false},
+	{anthropic, llmtest.Requests, 50, 1024, false},
 }
 
-func TestRecipesUseTheQuotaWithoutRefusals(t *testing.T) {
+// tinyAccounts have the token limits of the lowest paid tiers. There one large
+// request is by itself up to nine seconds' worth of quota, so gaps are longer.
+var tinyAccounts = []account{
+	{openAI, llmtest.Tokens, 30_000, 1024, false},
+	{anthropic, llmtest.InputTokens, 30_000, 1024, false},
+	{anthropic, llmtest.OutputTokens, 8_000, 1024, false},
+}
+
+func TestRecipes(t *testing.T) { judge(t, accounts, maxGap) }
+
+func TestRecipesOnTinyAccounts(t *testing.T) { judge(t, tinyAccounts, 25*time.Second) }
+
+func judge(t *testing.T, accounts []account, maxGap time.Duration) {
 	for _, a := range accounts {
 		for _, others := range []int{0, 30} {
 			if !*all && (!a.quick || others > 0 && a.binds != llmtest.Tokens) {
 				continue
 			}
-			t.Run(fmt.Sprintf("%s/%s/%d/others=%d%%", a.vendor.name, a.binds, a.quota, others), func(t *testing.T) {
+			t.Run(fmt.Sprintf("%s/%s=%d/max_tokens=%d/others=%d%%", a.vendor.name, a.binds, a.quota, a.maxTokens, others), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					r := run(t, a, others)
 					t.Logf("%.1f%% of the quota, %.2f 429s per 100, longest gap %.1fs", r.share, r.refusals, r.gap.Seconds())

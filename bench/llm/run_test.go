@@ -22,8 +22,7 @@ const (
 	warmUp   = 2 * time.Minute
 	measured = 10 * time.Minute
 
-	model     = "test-model"
-	maxTokens = 1024
+	model = "test-model"
 )
 
 type vendor struct {
@@ -71,7 +70,7 @@ func run(t *testing.T, a account, others int) result {
 			random := rand.New(rand.NewPCG(*seed, 1+replica*callers+caller))
 			wg.Go(func() {
 				for ctx.Err() == nil {
-					if err := ask(ctx, client, a.vendor.url, random); err != nil && ctx.Err() == nil {
+					if err := a.ask(ctx, client, random); err != nil && ctx.Err() == nil {
 						t.Error(err)
 						return
 					}
@@ -85,11 +84,11 @@ func run(t *testing.T, a account, others int) result {
 
 // ask sends a prompt of 200 to 3,000 tokens, and reads the answer. Its tokens
 // are three to five characters long, so an estimate is often a quarter off.
-func ask(ctx context.Context, client *http.Client, url string, random *rand.Rand) error {
+func (a account) ask(ctx context.Context, client *http.Client, random *rand.Rand) error {
 	prompt := strings.Repeat([]string{"to ", "the ", "word "}[random.IntN(3)], 200+random.IntN(2801))
 	body := fmt.Sprintf(`{"model": %q, "max_tokens": %d, "stream": %t, "messages": [{"role": "user", "content": "%s"}]}`,
-		model, maxTokens, random.IntN(2) == 0, prompt)
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+		model, a.maxTokens, random.IntN(2) == 0, prompt)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.vendor.url, strings.NewReader(body))
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,8 @@ type count struct {
 
 	roundsDown bool // a refusal has named a wait of zero, so every wait may be a second short
 
+	chargedLate bool // see watchLateness
+
 	passed  bool          // a reset has been seen to pass
 	carried bool          // the last one did not give the whole quota back
 	opened  engine.Micros // if it did, when the first call after it arrived

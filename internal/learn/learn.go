@@ -7,6 +7,7 @@
 //	count.go     what the provider has left, and when that resets
 //	refill.go    how fast a count with a distant reset grows back
 //	steer.go     an even pace for a count that resets too soon to wait for
+//	late.go      a pace for calls that the count sees only as they run
 //	search.go    a pace for refusals that no count explains
 //	start.go     how many calls to risk while nothing is known
 //
@@ -58,6 +59,7 @@ type memory struct {
 	now      engine.Micros // when the latest reply came
 	cost     float64       // of a usual call; at least 1
 	declared int64         // the total at which the declared limits were last due to run out
+	justLate bool          // these replies were the first to show that calls are charged late
 
 	refusals refusals
 	count    count
@@ -132,6 +134,8 @@ func (m *memory) hearCount(r Reply, first bool) {
 		c.opens = min(c.opens, r.Came+max(longest, r.Pause))
 		m.refill.hear(r, &before, c, m.cost)
 	}
+
+	m.watchLateness(r)
 
 	// A declared refill already spreads the calls, so only refusals overrule it.
 	doubted := m.wary() || m.contradicted() && m.rule.PerDay == 0

@@ -74,6 +74,8 @@ func (m *memory) teachCount(l *engine.Lesson) {
 	}
 
 	switch {
+	case c.chargedLate && m.wary():
+		m.teachLate(l)
 	case m.steer.pace > 0:
 		m.teachPace(l, m.steer.pace, m.steer.restarted, c.size)
 	case !m.wary() && (c.short() || trusted && (c.passed || rate > 0)):

@@ -28,7 +28,7 @@ func (m *memory) visit(c *codec) {
 		c.amounts(&n.left, &n.arrived, &n.base, &n.roundTotal, &n.seen, &n.size)
 		c.times(&n.round, &n.at, &n.unsure, &n.resets, &n.opens, &n.opened)
 		c.spans(&n.trip, &n.resetIn, &n.span, &n.late)
-		c.flags(&n.hasReset, &n.refused, &n.roundsDown, &n.passed, &n.carried)
+		c.flags(&n.hasReset, &n.refused, &n.roundsDown, &n.passed, &n.carried, &n.chargedLate)
 	}
 	if r := &m.refill; c.has(*r != refill{}) {
 		c.rates(&r.rate, &r.reserve)

@@ -8,6 +8,7 @@ type Rule struct {
 	Window   engine.Micros // its longest window, or 0
 	Size     int64         // that limit's n or burst, or 0
 	PerDay   int64         // the refill declared by a TokenBucket or Paced, or 0
+	Settles  bool          // a call's cost is an estimate until its response has been read
 	MaxPause engine.Micros // no header may hold the bucket for longer
 }
 
