@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/httpquota/httpquota"
+	"github.com/httpquota/httpquota/internal/redistest"
 )
 
 // usageRule admits a call at 100 of an hour's 1,000, and settles it at the response's usage.
@@ -90,6 +91,33 @@ func TestUsageSettlesEachRuleAndWakesAWaiter(t *testing.T) {
 		b := newReplica(t, store(), waiting(input, output), nil)
 		equal(t, "input", b.spent(t, "input"), 250+100)
 		equal(t, "output", b.spent(t, "api"), 30+600)
+	})
+}
+
+func TestReaderDoesNotWaitForRedis(t *testing.T) {
+	redistest.Simulate(t, func(t *testing.T, server *redistest.Redis) {
+		for _, meterIsWaiting := range []bool{false, true} {
+			r, client := usageRule(), server.Client()
+			r.Name = fmt.Sprint(meterIsWaiting)
+			a := newReplica(t, httpquota.NewRedisStore(client), failFast(r), giving(jsonType, strings.NewReader(`{"usage": 30}`)))
+			ctx, meter := httpquota.WithMeter(t.Context())
+			resp, err := a.open(ctx, api)
+			must(t, err)
+
+			answer := make(chan struct{})
+			client.SetFault(func(run func() error) error {
+				<-answer
+				return run()
+			})
+			if meterIsWaiting {
+				go func() { wantErr(t, meter.Settle(r.Name, 70), nil) }()
+				synctest.Wait()
+			}
+			equal(t, "time to read", took(func() { _, _ = io.Copy(io.Discard, resp.Body) }), 0)
+			close(answer)
+			synctest.Wait()
+			equal(t, "spent", a.spent(t, r.Name), 30)
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 // Llm sends a batch of prompts that is larger than the account's rate limit,
 // and gets no 429. The rules are the Anthropic recipe, unedited: the model and
 // the tokens come from the bodies, and the limits from the response headers.
+// It runs for about 15 seconds, most of them spent waiting for quota.
 package main
 
 import (
