@@ -293,3 +293,25 @@ func TestDistantRedisIsNoOutage(t *testing.T) {
 		})
 	}
 }
+
+func TestUpdateMatchesAgainOnlyTheWaitersThatItConcerns(t *testing.T) {
+	inMemory(t, func(t *testing.T, store backend) {
+		other := httpquota.Rule{Name: "other", Match: []string{"other.test"}, Limits: perHour(1)}
+		cfg := waiting(rule(perHour(1)...), other)
+		r := newReplica(t, store(), cfg, new(provider))
+		r.mustGet(t, t.Context())
+		// A waiter that is matched again finds that its request has moved to another host.
+		req, done := request(t, t.Context(), "GET "+api), make(chan error, 1)
+		go func() { done <- r.send(req) }()
+		synctest.Wait()
+		req.URL.Host = "unmatched.example"
+
+		cfg.Rules[1].Limits = perHour(2)
+		must(t, r.Update(cfg))
+		synctest.Wait()
+		equal(t, "calls let go by another rule's limit", len(done), 0)
+		cfg.Rules[1].Match = []string{"*.other.test"}
+		must(t, r.Update(cfg))
+		equal(t, "wait after a change to what rules match", took(func() { must(t, <-done) }), 0)
+	})
+}

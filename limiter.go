@@ -91,7 +91,7 @@ func (l *Limiter) Update(cfg Config) error {
 	}
 	rules.version = old.version + 1
 	l.rules.Store(rules)
-	l.lines.Outdate(rules.version)
+	l.lines.Outdate(rules.version, rules.changedSince(old))
 	return nil
 }
 

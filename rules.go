@@ -123,6 +123,7 @@ type rule struct {
 func compileRule(given Rule, cfg *Config, old *ruleset, v *validator) *rule {
 	r := &rule{Rule: given, labels: slices.Sorted(maps.Keys(given.When))}
 	r.Per, r.Limits, r.Costs, r.When = slices.Clone(r.Per), slices.Clone(r.Limits), slices.Clone(r.Costs), maps.Clone(r.When)
+	r.Match, r.Except = slices.Clone(r.Match), slices.Clone(r.Except)
 	r.validate(v)
 	r.compilePatterns(v)
 	r.compileKeys(v)

@@ -148,14 +148,19 @@ func (ls *Lines) Freed(charges, freed []engine.Charge) {
 	}
 }
 
-// Outdate tells every waiter from before version that the rules have changed.
-func (ls *Lines) Outdate(version uint64) {
+// Outdate starts a new version of the rules. It tells the waiters that have a
+// charge for which changed reports true, and spares the others the work.
+func (ls *Lines) Outdate(version uint64, changed func(engine.Charge) bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.version = version
 	for _, ln := range ls.lines {
 		for w := range ln.queue.all() {
-			w.signal()
+			if w.Version == version-1 && !slices.ContainsFunc(w.Charges, changed) {
+				w.Version = version
+			} else {
+				w.signal()
+			}
 		}
 	}
 }

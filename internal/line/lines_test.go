@@ -97,7 +97,7 @@ func TestOutdatedWaiterKeepsItsPlaceAndIsNotRefused(t *testing.T) {
 		r := newReplica(t, new(memstore.Store))
 		first, second := r.join(Endless), r.join(Endless)
 		for version := range uint64(2) {
-			r.Outdate(version + 1)
+			r.Outdate(version+1, func(engine.Charge) bool { return true })
 			for _, w := range []*Waiter{second, first} {
 				call := w.Call
 				call.Version = version + 1

@@ -152,6 +152,7 @@ func (q *queue) count(w *Waiter, n int64) {
 
 // front returns the first n waiters, in the order in which they would be admitted.
 func (q *queue) front(n int) (front []*Waiter) {
+	front = make([]*Waiter, 0, min(n, q.length))
 	var cursors heapOf[cursor]
 	leading := make([]*group, min(n, len(q.groups)))
 	for i := range leading {
