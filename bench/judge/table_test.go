@@ -86,11 +86,11 @@ func TestTable(t *testing.T) {
 	if !*allFlag {
 		t.Skip("it takes minutes: run it with -all")
 	}
-	table := "| The rule declares | Cases at the bar | Share, worst | Share, mean | 429s per 100, worst | 429s per 100, mean | The bar |\n|---|---|---|---|---|---|---|\n"
+	lines := []string{"| The rule declares | Cases at the bar | Share, worst | Share, mean | 429s per 100, worst | 429s per 100, mean | The bar |\n|---|---|---|---|---|---|---|\n"}
 	for _, r := range []row{ownKind, paced, noLimits, wrongKind, peer} {
-		t.Run(r.name, func(t *testing.T) { table += r.judge(t) })
+		t.Run(r.name, func(t *testing.T) { lines = append(lines, r.judge(t)) })
 	}
-	fmt.Print("\n", table, "\n")
+	fmt.Print("\n", strings.Join(lines, ""), "\n")
 }
 
 func (r row) trials(t *testing.T) (all []trial) {
