@@ -103,8 +103,9 @@ func (ls *Lines) frontLocked(ln *line) (runs []run) {
 
 // behindOthersLocked returns what holds the earlier calls that wait for a
 // waiter's other buckets, which it must not pass, or nil if there are none.
+// One that keeps changing lines stays where it is, and leaves the turns to the store.
 func (ls *Lines) behindOthersLocked(w *Waiter) []engine.Obstacle {
-	if len(w.Charges) == 1 || w.line.key.joint {
+	if len(w.Charges) == 1 || w.line.key.joint || w.bounces > mostBounces {
 		return nil
 	}
 	var obstacles []engine.Obstacle
@@ -182,7 +183,7 @@ func (ls *Lines) stopLocked(w *Waiter, obstacles []engine.Obstacle, inVain, fall
 	case b.Fate != Waits:
 		b.Fallback = fallback
 		ls.finishLocked(w, Outcome{Refused: new(b)})
-	case w.line.key.joint, b.Charge == w.charge:
+	case w.line.key.joint && w.Charges[b.Charge].Queues(), b.Charge == w.charge:
 	case own.Cause == engine.None || obstacles[b.Charge].Wait > max(own.Due, own.Retry):
 		if inVain {
 			w.bounces++
@@ -208,7 +209,7 @@ func (ln *line) listen(c *Call, d *engine.Decision) {
 		}
 		if wait := p.sleep(o, now); wait > sleep {
 			sleep, ln.asked, ln.cause, ln.limit, ln.rivals = wait, c, o.Cause, o.Limit, p.seat.Rivals
-			ln.readyAt = d.Stamped.Add(o.Due.Duration())
+			ln.holder, ln.readyAt = p.charge.ID, d.Stamped.Add(o.Due.Duration())
 		}
 	}
 	if ln.asked == nil {

@@ -26,6 +26,7 @@ type line struct {
 
 	// What holds a call like the first, if that is known.
 	asked   *Call
+	holder  engine.ID // the bucket that cause and limit are about
 	cause   engine.Cause
 	limit   uint8
 	readyAt time.Time

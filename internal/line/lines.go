@@ -182,10 +182,10 @@ func (ls *Lines) Close() (wait func()) {
 }
 
 // enterLocked puts a waiter in the line of its i'th bucket, or in a joint line,
-// and returns that line.
+// and returns that line. A joint line does not watch a bucket on which its calls are free.
 func (ls *Lines) enterLocked(w *Waiter, i int) *line {
 	k := key{id: w.Charges[i].ID}
-	if w.mayWaitJointly() {
+	if w.Charges[i].Queues() && w.mayWaitJointly() {
 		if joint := jointKey(w.Charges); w.bounces >= mostBounces || ls.lines[joint] != nil {
 			k = joint
 		}

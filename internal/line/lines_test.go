@@ -137,3 +137,18 @@ func TestWaiterSitsThroughFiveSecondsOfAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestLineGoesOnWhenAnOutdatedWaiterLeavesItsFront(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, new(memstore.Store))
+		first, second := r.join(Endless), r.join(Endless)
+		time.Sleep(time.Minute - time.Millisecond)
+		r.Outdate(1)
+		call := second.Call
+		call.Version = 1
+		second.Replace(call)
+		time.Sleep(2 * time.Millisecond)
+		first.Leave()
+		r.wantAdmitted(second, time.Minute+time.Millisecond)
+	})
+}

@@ -13,6 +13,10 @@ func (ls *Lines) scheduleLocked(ln *line) {
 	if ls.lines[ln.key] != ln {
 		return
 	}
+	if ln.stalled && ln.queue.length > 0 && ln.queue.first().Version >= ls.version {
+		ln.stalled = false
+		ln.nudge()
+	}
 	var at time.Time
 	switch {
 	case ln.queue.length == 0 && ln.asking:
@@ -74,8 +78,12 @@ func (ls *Lines) expireLocked(ln *line, by time.Time) {
 		if w.deadline.After(by) && (ln.asking || !w.deadline.Before(ln.readyAt)) {
 			return
 		}
-		o := ln.obstacle(&w.Charges[w.charge], time.Now())
-		out := Outcome{Refused: &Block{Charge: w.charge, Cause: o.Cause, Limit: o.Limit, Due: o.Due.Duration(), Fate: RunsOutOfTime}}
+		i := w.indexOf(ln.holder) // in a joint line, that need not be the bucket that the waiter came for
+		if i < 0 {
+			i = w.charge
+		}
+		o := ln.obstacle(&w.Charges[i], time.Now())
+		out := Outcome{Refused: &Block{Charge: i, Cause: o.Cause, Limit: o.Limit, Due: o.Due.Duration(), Fate: RunsOutOfTime}}
 		if ln.outage != nil {
 			out = Outcome{Err: ln.outage}
 		}

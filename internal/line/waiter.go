@@ -98,9 +98,6 @@ func (w *Waiter) Replace(c Call) bool {
 	if c.Version < ls.version {
 		w.signal()
 	}
-	if ln.stalled && ln.queue.first() == w {
-		ln.nudge()
-	}
 	ls.scheduleLocked(ln)
 	return true
 }

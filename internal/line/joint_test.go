@@ -1,0 +1,80 @@
+package line
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/httpquota/httpquota/internal/engine"
+	"github.com/httpquota/httpquota/internal/memstore"
+	"github.com/httpquota/httpquota/internal/storetest"
+)
+
+// otherBucket returns a charge on a bucket that admits n calls a minute.
+func otherBucket(id byte, n int64) engine.Charge {
+	charge := storetest.Charge(n, engine.Minute)
+	charge.ID, charge.Patient = engine.ID{id}, true
+	return charge
+}
+
+func (r *replica) callOn(patience time.Duration, charges ...engine.Charge) Call {
+	c := r.call(patience)
+	c.Charges, c.Terms = charges, nil
+	for range charges {
+		c.Terms = append(c.Terms, Terms{Patience: patience})
+	}
+	return c
+}
+
+// joinJointly puts a call in line as if it had gone to and fro, and last came for its i'th bucket.
+func (r *replica) joinJointly(c Call, i int) *Waiter {
+	defer synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := &Waiter{Call: c, lines: r.Lines, wake: make(chan struct{}, 1), bounces: mostBounces}
+	r.scheduleLocked(r.enterLocked(w, i))
+	return w
+}
+
+func TestJointLineNamesTheBucketThatHoldsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, new(memstore.Store))
+		slots := engine.Charge{Rule: &engine.Rule{Name: "slots", Slots: 5}, ID: engine.ID{2}, Cost: 1, Patient: true}
+		r.joinJointly(r.callOn(Endless, slots, r.charge), 0)
+		b := r.joinJointly(r.callOn(time.Second, slots, r.charge), 0).Wait(t.Context()).Refused
+		if b == nil || b.Charge != 1 || b.Cause != engine.Spent || b.Due != time.Minute {
+			t.Errorf("got %+v, want the second bucket, spent for a minute", b)
+		}
+	})
+}
+
+func TestJointWaiterSleepsThroughThePauseOfABucketOnWhichItIsFree(t *testing.T) {
+	for cameFor := range 3 {
+		synctest.Test(t, func(t *testing.T) {
+			r, free := newReplica(t, new(memstore.Store)), otherBucket(4, 10)
+			free.Cost = 0
+			r.conn.Post(&engine.Pause{Charge: free, For: 5 * engine.Second})
+			r.wantAdmitted(r.joinJointly(r.callOn(Endless, otherBucket(2, 10), otherBucket(3, 10), free), cameFor), 5*time.Second)
+			if asks := len(storetest.Ops[*engine.Serve](r.conn)); asks > 10 {
+				t.Errorf("%d questions in five seconds", asks)
+			}
+		})
+	}
+}
+
+// Its weight puts the call first in either line, and so ahead of an earlier call that it should give way to.
+func TestWaiterThatCannotWaitJointlyComesToRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, second, failsFast := newReplica(t, new(memstore.Store)), otherBucket(2, 1), otherBucket(3, 10)
+		r.conn.Post(&engine.Take{Charges: []engine.Charge{second}, Calls: 1})
+		r.join(Endless)
+		r.Join(r.callOn(Endless, second), 0, 100)
+		c := r.callOn(Endless, r.charge, second, failsFast)
+		c.Weight, c.Terms[0].Group, c.Terms[1].Group, c.Terms[2].Patience = 10, "heavy", "heavy", 0
+		r.Join(c, 0, 100)
+		time.Sleep(5 * time.Second)
+		if asks := len(storetest.Ops[*engine.Serve](r.conn)); asks > 30 {
+			t.Errorf("%d questions in five seconds", asks)
+		}
+	})
+}
