@@ -59,7 +59,7 @@ func (a *admission) plan() (*call, error) {
 	case set.Disabled || a.opts.bypass:
 		return nil, nil
 	case a.resend != nil:
-		return a.resend.again(set), nil
+		return a.resend.again(set, a.skip), nil
 	}
 	found := make([]match, 0, 8)
 	var err error
@@ -158,12 +158,18 @@ func (c *call) judges(i int) bool {
 	return i == c.usual || c.claims[i].Follow != "" || len(c.claims[i].Replies) > 0
 }
 
-// again returns the claims of a second sending of a call, which already has its slots.
-func (c *call) again(set *ruleset) *call {
-	next := &call{set: set, claims: c.claims, usual: -1, take: engine.Take{Calls: 1, Priority: maxPriority}}
+// again returns the claims of a second sending of a call, which already has its
+// slots, without the rules in skip. It returns nil if that leaves none.
+func (c *call) again(set *ruleset, skip []string) *call {
+	next := &call{set: set, usual: -1, take: engine.Take{Calls: 1, Priority: maxPriority}}
 	for i, charge := range c.take.Charges {
-		charge.Rule, charge.Hears, charge.Patient = c.claims[i].quota.inTime, false, !charge.Rule.Shadow
-		next.take.Charges = append(next.take.Charges, charge)
+		if cl := c.claims[i]; !slices.Contains(skip, cl.Name) {
+			charge.Rule, charge.Hears, charge.Patient = cl.quota.inTime, false, !cl.Shadow
+			next.claims, next.take.Charges = append(next.claims, cl), append(next.take.Charges, charge)
+		}
+	}
+	if len(next.claims) == 0 {
+		return nil
 	}
 	return next
 }

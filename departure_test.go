@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/httpquota/httpquota"
+	"github.com/httpquota/httpquota/internal/redistest"
 )
 
 func TestResentHTTP2CallsStayWithinTheLimit(t *testing.T) {
@@ -81,5 +82,25 @@ func TestSlowProxyFunctionDoesNotBunchCalls(t *testing.T) {
 		must(t, <-slow)
 		at := p.arrivals()
 		equal(t, "gap at the provider", at[1].Sub(at[0]), time.Second)
+	})
+}
+
+func TestResentCallSkipsAShadowRuleWhoseBucketCannotBeRead(t *testing.T) {
+	redistest.SimulateMini(t, func(t *testing.T, server *redistest.Redis) {
+		var p provider
+		resending := roundTripper(func(req *http.Request) (*http.Response, error) {
+			trace := httptrace.ContextClientTrace(req.Context())
+			trace.WroteHeaders()
+			time.Sleep(2 * time.Second)
+			trace.GotConn(httptrace.GotConnInfo{})
+			return p.RoundTrip(req)
+		})
+		client, shadow := server.Client(), tenantRule(httpquota.MinInterval(time.Second))
+		shadow.Shadow = true
+		r := newReplica(t, httpquota.NewRedisStore(client), failFast(rule(httpquota.MinInterval(time.Second)), shadow), resending)
+		resent := r.start(t.Context(), api)
+		must(t, client.Set(t.Context(), r.bucketKey(t, "tenant"), "hello", 0).Err())
+		must(t, <-resent)
+		wantRefusal(t, r.get(t.Context(), api), "api", httpquota.ReasonSpent, time.Second)
 	})
 }
