@@ -7,6 +7,14 @@ type Op interface {
 	apply(*Session) Result
 }
 
+// These are all the ops.
+var _ = []Op{
+	(*Take)(nil), (*Serve)(nil), // asking for room
+	(*Renew)(nil), (*Cancel)(nil), (*Restamp)(nil), (*Settle)(nil), // an admitted call's life
+	(*Report)(nil), (*Teach)(nil), // what the provider said
+	(*Inspect)(nil), (*Reset)(nil), (*Pause)(nil), (*Resume)(nil), // an operator's
+}
+
 // A Result is what an Op returns. Each Op's comment names its type, if it has one.
 type Result any
 

@@ -160,13 +160,14 @@ func (p *pair) stored(rule string, id engine.ID) []string {
 }
 
 func show(r engine.Result) string {
-	text := fmt.Sprintf("%+v", r)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%+v", r)
 	if served, ok := r.(*engine.Served); ok {
 		for _, d := range served.Runs {
-			text += fmt.Sprintf("\n    granted %d: %+v", d.Granted, d.Standings)
+			fmt.Fprintf(&text, "\n    granted %d: %+v", d.Granted, d.Standings)
 		}
 	}
-	return text
+	return text.String()
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }

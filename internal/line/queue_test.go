@@ -3,6 +3,7 @@ package line
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/httpquota/httpquota/internal/engine"
@@ -30,12 +31,12 @@ func TestGroupsTakeTurnsByWeightAndCost(t *testing.T) {
 		q.add(queued("c", 0, 2, 1, 20+i))
 	}
 	q.add(queued("!", 1, 9, 1, 99))
-	var order string
+	var order strings.Builder
 	for _, w := range drained(&q) {
-		order += w.Terms[0].Group
+		order.WriteString(w.Terms[0].Group)
 	}
-	if want := "!babbabcaaccc"; order != want {
-		t.Errorf("got %s, want %s", order, want)
+	if want := "!babbabcaaccc"; order.String() != want {
+		t.Errorf("got %s, want %s", &order, want)
 	}
 }
 

@@ -16,8 +16,11 @@ local function serveLine(op, whole)
   local text = serve.apply(op[2], op[3], op[4], seats, runs)
   for _, s in ipairs(seats) do
     local r = s.rivals
-    text = text .. (r and format(';s%d %d %d %d %d %d %d %d %d %d %d %d %d %d %d', s.priority, s.number, s.debt, s.ends, s.cost, s.front,
-      s.waiting, r.lines, r.front, r.longest, r.cost, r.above, r.aboveCost, s.position, s.turns) or ';s')
+    text = text .. (r and format(';s%d', s.turns) or ';s')
+    if r and s.number + r.lines + r.above > 0 then
+      text = text .. format(' %d %d %d %d %d %d %d %d %d %d %d %d %d %d', s.position, s.priority, s.number, s.debt, s.ends, s.cost, s.front,
+        s.waiting, r.lines, r.front, r.longest, r.cost, r.above, r.aboveCost)
+    end
   end
   return text
 end

@@ -37,7 +37,7 @@ func TestOrderOfJobs(t *testing.T) {
 		"news alone may fill all the room": {".........", []string{"........", "."}},
 	} {
 		var q queue
-		for _, letter := range strings.Split(tt.jobs, "") {
+		for letter := range strings.SplitSeq(tt.jobs, "") {
 			rule := strings.Trim(strings.ToUpper(letter), ".")
 			q.push(&job{rule: rule, patient: rule != letter, weight: store.MaxWeight / 8})
 		}

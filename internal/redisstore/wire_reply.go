@@ -163,11 +163,11 @@ func (d *decoder) served(op *engine.Serve) *engine.Served {
 	for i := range served.Seats {
 		d.need('s')
 		served.Seats[i] = engine.Seat{
+			Turns: d.int(), Position: d.int(),
 			Ticket: engine.Ticket{
 				Priority: int32(d.int()), Number: d.int(), Debt: d.int(), Ends: d.micros(), Cost: d.int(), Front: d.int(), Waiting: d.int(),
 			},
-			Rivals:   engine.Rivals{Lines: d.int(), Front: d.int(), Longest: d.int(), Cost: d.int(), Above: d.int(), AboveCost: d.int()},
-			Position: d.int(), Turns: d.int(),
+			Rivals: engine.Rivals{Lines: d.int(), Front: d.int(), Longest: d.int(), Cost: d.int(), Above: d.int(), AboveCost: d.int()},
 		}
 	}
 	return served
