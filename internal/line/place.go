@@ -54,12 +54,13 @@ func (p *place) keeps(now time.Time) int64 {
 	return int64(len(p.turns))
 }
 
-// seated takes in the store's answer.
-func (p *place) seated(seat engine.Seat, now time.Time) {
+// seated takes in the store's answer, which took a round trip.
+func (p *place) seated(seat engine.Seat, now time.Time, trip time.Duration) {
 	p.seat = seat
 	if p.charge.Rule.Slots > 0 {
+		// The turn includes the round trips for which the slot is idle, at its start and its end.
 		for range min(seat.Turns, p.charge.Rule.Slots) {
-			p.turns = append(p.turns, now.Add(slotTurn))
+			p.turns = append(p.turns, now.Add(slotTurn-2*trip))
 		}
 	}
 	served, mark := seat.Turns, seat.Number-seat.Position

@@ -40,6 +40,9 @@ func (ls *Lines) scheduleLocked(ln *line) {
 	}
 	switch {
 	case !ln.tickAt.IsZero() && !ln.tickAt.After(at):
+	case at.Equal(now):
+		ln.tickAt = now
+		go ls.tick(ln)
 	case ln.timer == nil:
 		ln.tickAt, ln.timer = at, time.AfterFunc(at.Sub(now), func() { ls.tick(ln) })
 	default:
