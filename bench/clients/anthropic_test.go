@@ -48,8 +48,8 @@ func TestAnthropicRecipe(t *testing.T) {
 				client := newAnthropic(lim.Client(&http.Client{Transport: provider}), option.WithMaxRetries(0))
 				expectPipeline(t, provider, func(ctx context.Context) (string, error) { return call(ctx, client) })
 				spent := provider.Totals().Spent
-				lim.expectUsed(t, "anthropic-input-tokens", string(message.Model), spent[llmtest.InputTokens])
-				lim.expectUsed(t, "anthropic-output-tokens", string(message.Model), spent[llmtest.OutputTokens])
+				lim.expectUsed(t, "anthropic-input-tokens", message.Model, spent[llmtest.InputTokens])
+				lim.expectUsed(t, "anthropic-output-tokens", message.Model, spent[llmtest.OutputTokens])
 			})
 		})
 	}
