@@ -28,7 +28,7 @@ func TestChart(t *testing.T) {
 	fmt.Fprintf(&svg, "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='13' fill='#1f2328'>\n", chartWidth, 2*panelHeight+50)
 	svg.WriteString("<rect width='100%' height='100%' rx='6' fill='#fff'/>\n")
 	fmt.Fprintf(&svg, "<text x='16' y='26'>Calls a second, <tspan fill='#0969da'>accepted</tspan> and <tspan fill='#cf222e'>refused</tspan>, "+
-		"as %d replicas saturate go-chi/httprate at %d a second (simulated time)</text>\n", replicas, q.n)
+		"from %d replicas to go-chi/httprate at %d/s, in simulated time</text>\n", replicas, q.n)
 	drawPanel(&svg, 40, "httpquota, with a rule that has no limits", q, trial{declaring(), chiHTTPRate, q, quick}.run(t))
 	drawPanel(&svg, 40+panelHeight, "The AWS SDK's adaptive retry mode", q, trial{awsAdaptive, chiHTTPRate, q, quick}.run(t))
 	svg.WriteString("</svg>\n")
