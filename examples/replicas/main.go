@@ -1,12 +1,13 @@
-// Replicas runs three replicas against a local provider that enforces a quota:
-// with a limiter each, then sharing the quota in fail-fast mode, then in wait
-// mode. It takes about ten seconds.
+// Replicas runs three replicas against a local API that has a rate limit and
+// does not say what it is. They call it first with no limiter, and then with a
+// rule that names only the host. It takes about ten seconds.
 //
-// The shared quota is kept in the Redis at REDIS_URL or, if that is not set, in
-// an embedded miniredis.
+// What the replicas learn is shared through the Redis at REDIS_URL or, if that
+// is not set, through an embedded miniredis.
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,21 +23,21 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/httpquota/httpquota"
-	"github.com/httpquota/httpquota/examples/internal/provider"
 )
 
 const (
-	quota    = 20 // calls in any second
 	replicas = 3
+	workers  = 4 // in each replica
+	period   = 2 * time.Second
 )
 
 func main() {
-	if err := run(os.Stdout, os.Getenv("REDIS_URL"), 2*quota); err != nil {
+	if err := run(os.Stdout, os.Getenv("REDIS_URL"), period); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(out io.Writer, redisURL string, calls int) error {
+func run(out io.Writer, redisURL string, period time.Duration) error {
 	where := "the Redis at REDIS_URL"
 	if redisURL == "" {
 		embedded, err := miniredis.Run()
@@ -54,97 +55,111 @@ func run(out io.Writer, redisURL string, calls int) error {
 	rdb := redis.NewClient(options)
 	defer rdb.Close()
 
-	api := httptest.NewServer(provider.New(quota, time.Second))
+	api := httptest.NewServer(newAPI())
 	defer api.Close()
 
-	fmt.Fprintf(out, "The provider accepts %d calls in any second.\n", quota)
-	fmt.Fprintf(out, "%d replicas each make %d calls, %d a second, and share through %s.\n\n", replicas, calls, quota, where)
-	return compare(out, rdb, api.URL, calls)
+	fmt.Fprintf(out, "The API accepts %d requests a second, and answers the rest with a bare 429.\n", quota)
+	fmt.Fprintf(out, "%d replicas call it as fast as they can, and share through %s.\n\n", replicas, where)
+	return compare(out, rdb, api.URL, period)
 }
 
-// compare prints a row for each way of limiting the same calls.
-func compare(out io.Writer, rdb redis.UniversalClient, apiURL string, calls int) error {
-	shared := func() httpquota.Store { return httpquota.NewRedisStore(rdb) }
-	const row = "%-18s %9v %16v %14v %6v\n"
-	fmt.Fprintf(out, row, "", "accepted", "refused locally", "provider 429s", "time")
-	for _, phase := range []struct {
-		name  string
-		store func() httpquota.Store
-		mode  httpquota.Mode
-	}{
-		{"a limiter each", httpquota.NewMemoryStore, httpquota.FailFast},
-		{"shared, fail-fast", shared, httpquota.FailFast},
-		{"shared, wait", shared, httpquota.Wait},
-	} {
-		account := rand.Text() // every phase of every run starts with a whole quota
-		cfg := httpquota.Config{
-			Mode:         phase.mode,
-			Namespace:    "httpquota-example",
-			StoreTimeout: 5 * time.Second, // miniredis is slow on a busy machine
-			Rules: []httpquota.Rule{{
-				Name:       "api",
-				Match:      []string{apiURL},
-				Per:        []httpquota.Key{httpquota.ByQuery("account")},
-				Limits:     []httpquota.Limit{httpquota.SlidingWindow(quota, time.Second)},
-				NoFeedback: true, // no pause after a 429, to show what counting alone does
-			}},
-		}
+// compare prints what the API answers in one period with no limiter, and in four with httpquota.
+func compare(out io.Writer, rdb redis.UniversalClient, apiURL string, period time.Duration) error {
+	fmt.Fprintf(out, row, "", "seconds", "accepted", "429s")
 
-		var t tally
-		var wg sync.WaitGroup
-		start := time.Now()
-		for range replicas {
-			wg.Go(func() { replica(phase.store(), cfg, apiURL+"?account="+account, calls, &t) })
+	var clients []*http.Client
+	for range replicas {
+		clients = append(clients, new(http.Client))
+	}
+	if err := load(out, "no limiter", clients, apiURL, 1, period); err != nil {
+		return err
+	}
+
+	cfg := httpquota.Config{
+		Mode:         httpquota.Wait,
+		Rules:        []httpquota.Rule{{Name: "api", Match: []string{apiURL}}}, // no limits
+		Namespace:    "httpquota-example-" + rand.Text(),                       // every run starts with nothing learned
+		StoreTimeout: 5 * time.Second,                                          // miniredis is slow on a busy machine
+	}
+	for i := range clients {
+		lim, err := httpquota.New(httpquota.NewRedisStore(rdb), cfg)
+		if err != nil {
+			return err
 		}
-		wg.Wait()
-		if t.err != nil {
-			return fmt.Errorf("%s: %w", phase.name, t.err)
+		defer lim.Close()
+		clients[i] = lim.Client(nil)
+	}
+	return load(out, "httpquota", clients, apiURL, 4, period)
+}
+
+const row = "%-10s %8v %9v %6v\n"
+
+// load keeps every client's workers busy, and prints a row for each period.
+func load(out io.Writer, name string, clients []*http.Client, apiURL string, periods int, period time.Duration) error {
+	url := apiURL + "?account=" + rand.Text() // every load starts with a whole quota
+	ctx, stop := context.WithCancel(context.Background())
+	var t tally
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	for _, client := range clients {
+		for range workers {
+			wg.Go(func() {
+				for ctx.Err() == nil && t.add(get(ctx, client, url)) {
+				}
+			})
 		}
-		fmt.Fprintf(out, row, phase.name, t.accepted, t.refused, t.throttled, fmt.Sprintf("%.1fs", time.Since(start).Seconds()))
+	}
+
+	for i := range periods {
+		time.Sleep(period)
+		accepted, throttled, err := t.take()
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		fmt.Fprintf(out, row, name, fmt.Sprintf("%g-%g", float64(i)*period.Seconds(), float64(i+1)*period.Seconds()), accepted, throttled)
 	}
 	return nil
 }
 
-// replica is one copy of a service. Alone, it would use just the whole quota.
-func replica(store httpquota.Store, cfg httpquota.Config, url string, calls int, t *tally) {
-	lim, err := httpquota.New(store, cfg)
+func get(ctx context.Context, client *http.Client, url string) (status int, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		t.add(nil, err)
-		return
+		return 0, err
 	}
-	defer lim.Close()
-	client := lim.Client(nil)
-
-	var wg sync.WaitGroup
-	for range calls {
-		wg.Go(func() { t.add(client.Get(url)) })
-		time.Sleep(time.Second / quota)
+	resp, err := client.Do(req)
+	if err != nil {
+		return 0, err
 	}
-	wg.Wait()
+	return resp.StatusCode, resp.Body.Close()
 }
 
-// A tally counts how calls end.
+// A tally counts how requests end.
 type tally struct {
-	mu                           sync.Mutex
-	accepted, refused, throttled int
-	err                          error // any failure but a refusal
+	mu                  sync.Mutex
+	accepted, throttled int
+	err                 error
 }
 
-func (t *tally) add(resp *http.Response, err error) {
-	if err == nil {
-		defer resp.Body.Close()
-		_, err = io.Copy(io.Discard, resp.Body)
-	}
+// add reports whether the request was answered.
+func (t *tally) add(status int, err error) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
-	case errors.Is(err, httpquota.ErrQuotaExceeded):
-		t.refused++
 	case err != nil:
 		t.err = err
-	case resp.StatusCode == http.StatusTooManyRequests:
+	case status == http.StatusTooManyRequests:
 		t.throttled++
 	default:
 		t.accepted++
 	}
+	return err == nil
+}
+
+// take returns the counts, and starts them again.
+func (t *tally) take() (accepted, throttled int, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	accepted, throttled, t.accepted, t.throttled = t.accepted, t.throttled, 0, 0
+	return accepted, throttled, t.err
 }

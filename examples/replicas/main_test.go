@@ -9,37 +9,53 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/httpquota/httpquota/examples/internal/provider"
 	"github.com/httpquota/httpquota/examples/internal/providertest"
 	"github.com/httpquota/httpquota/internal/redistest"
 )
 
-type row struct{ accepted, refused, throttled int }
+type counts struct{ accepted, throttled int }
 
-func rows(t *testing.T, out string) (each, failFast, wait row) {
+// rows reads the table: one period with no limiter, and four with httpquota.
+func rows(t *testing.T, out string) (unlimited counts, limited []counts) {
 	t.Helper()
-	found := regexp.MustCompile(`(?m) (\d+) +(\d+) +(\d+) +[\d.]+s$`).FindAllStringSubmatch(out, -1)
-	if len(found) != 3 {
-		t.Fatalf("want a table of three rows, got:\n%s", out)
+	var all []counts
+	for _, cells := range regexp.MustCompile(`(?m) (\d+) +(\d+)$`).FindAllStringSubmatch(out, -1) {
+		var c counts
+		c.accepted, _ = strconv.Atoi(cells[1])
+		c.throttled, _ = strconv.Atoi(cells[2])
+		all = append(all, c)
 	}
-	for i, r := range []*row{&each, &failFast, &wait} {
-		for j, cell := range []*int{&r.accepted, &r.refused, &r.throttled} {
-			*cell, _ = strconv.Atoi(found[i][j+1])
-		}
+	if len(all) != 5 {
+		t.Fatalf("want a table of five rows, got:\n%s", out)
 	}
-	return each, failFast, wait
+	return all[0], all[1:]
 }
 
-func TestOnlySharingAvoids429s(t *testing.T) {
+func sum(rows []counts) (total counts) {
+	for _, c := range rows {
+		total.accepted, total.throttled = total.accepted+c.accepted, total.throttled+c.throttled
+	}
+	return total
+}
+
+func TestReplicasLearnThePace(t *testing.T) {
 	redistest.SimulateMini(t, func(t *testing.T, r *redistest.Redis) {
 		var out strings.Builder
-		url := providertest.Serve(t, provider.New(quota, time.Second))
-		if err := compare(&out, r.Client(), url, 2*quota); err != nil {
+		if err := compare(&out, r.Client(), providertest.Serve(t, newAPI()), period); err != nil {
 			t.Fatal(err)
 		}
-		each, failFast, wait := rows(t, out.String())
-		if each.accepted != 40 || each.throttled < 70 || failFast != (row{40, 80, 0}) || wait != (row{120, 0, 0}) {
-			t.Errorf("got:\n%s", &out)
+		time.Sleep(latency) // for the API to answer the requests that were cancelled
+		t.Logf("\n%s", &out)
+
+		unlimited, limited := rows(t, out.String())
+		if unlimited.throttled < 5*unlimited.accepted {
+			t.Error("with no limiter, want five 429s for each accepted request")
+		}
+		if all := sum(limited); all.throttled > 2*replicas*workers+5 {
+			t.Errorf("learning cost %d 429s, want little more than two for each worker", all.throttled)
+		}
+		if late := sum(limited[2:]); late.accepted < quota*4*3/4 || late.throttled > 5 {
+			t.Errorf("the last 4 s had %+v, want three quarters of the quota and at most five 429s", late)
 		}
 	})
 }
@@ -49,12 +65,11 @@ func TestRunsOnTheRealClock(t *testing.T) {
 	for name, url := range map[string]string{"embedded": "", "REDIS_URL": "redis://" + server.Addr()} {
 		t.Run(name, func(t *testing.T) {
 			var out strings.Builder
-			if err := run(&out, url, 2); err != nil {
+			if err := run(&out, url, 500*time.Millisecond); err != nil {
 				t.Fatal(err)
 			}
-			want := row{accepted: 2 * replicas}
-			if each, failFast, wait := rows(t, out.String()); each != want || failFast != want || wait != want {
-				t.Errorf("want every call accepted, got:\n%s", &out)
+			if _, limited := rows(t, out.String()); sum(limited).accepted == 0 {
+				t.Errorf("want some requests accepted, got:\n%s", &out)
 			}
 		})
 	}
@@ -64,7 +79,7 @@ func TestRunsOnTheRealClock(t *testing.T) {
 }
 
 func TestBadRedisURLIsNamedButNotQuoted(t *testing.T) {
-	err := run(new(strings.Builder), "redis://user:secret@localhost:port", 1)
+	err := run(new(strings.Builder), "redis://user:secret@localhost:port", period)
 	if err == nil || !strings.Contains(err.Error(), "REDIS_URL") || strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v", err)
 	}
