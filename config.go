@@ -16,15 +16,15 @@ import (
 
 // Config configures a [Limiter], which copies what it needs.
 type Config struct {
-	// Rules are the quotas. At most 10,000.
+	// Rules say which calls are limited, and how. At most 10,000.
 	Rules []Rule
 
-	// Mode applies where neither the call nor the rule in its way has one.
-	// Zero is FailFast.
+	// Mode says whether a call that finds no room fails or waits. A rule's Mode
+	// and [WithMode] beat it. Zero is FailFast.
 	Mode Mode
 
-	// MaxWait bounds a wait where neither the call nor the rule in its way
-	// does. Zero is as long as the call's context allows.
+	// MaxWait is the longest that a call may wait. A rule's MaxWait and
+	// [WithMaxWait] beat it. Zero is as long as the call's context allows.
 	MaxWait time.Duration
 
 	// MaxWaiters is how many calls may wait in this Limiter before more are
@@ -37,21 +37,25 @@ type Config struct {
 	// Disabled lets every call pass without touching the store.
 	Disabled bool
 
-	// Namespace prefixes the Redis keys. Zero is "httpquota".
+	// Namespace prefixes the Redis keys, so that Limiters with different
+	// namespaces count apart. Zero is "httpquota".
 	Namespace string
 
 	// OnStoreError decides calls while the store is failing. Zero is Deny.
 	OnStoreError StorePolicy
 
-	// Replicas is the number by which LocalShare divides each limit.
+	// Replicas is how many replicas you run. Only LocalShare needs it, and
+	// divides each limit by it.
 	Replicas int
 
-	// StoreTimeout bounds the time that a decision waits for the store,
-	// whatever the Redis client's own options. Zero is 500 ms.
+	// StoreTimeout is the longest that a decision waits for Redis, whatever the
+	// client's own options. A Redis that answers each round trip within it is not
+	// failing, so OnStoreError does not apply: a fail-fast call that runs out of
+	// time behind other work gets [ErrStoreUnavailable]. Zero is 500 ms.
 	StoreTimeout time.Duration
 
-	// Logger hears of refusals and pauses, at most once in ten seconds for each
-	// rule, of outages, and of a call that lacks a key's value. Nil is silent.
+	// Logger gets a line for outages, for a call that lacks a key's value, and for
+	// refusals and pauses, at most once in ten seconds for each rule. Nil is silent.
 	Logger *slog.Logger
 
 	// OnEvent, if set, is called for every [Event], from many goroutines at
@@ -66,7 +70,7 @@ type StorePolicy int
 
 const (
 	// Deny refuses calls with [ErrStoreUnavailable]. A call in Wait mode first
-	// rides out up to five seconds of the outage.
+	// waits up to five seconds for the store to return.
 	Deny StorePolicy = iota
 
 	// Allow lets calls through, uncounted.

@@ -70,9 +70,12 @@ func WithLabel(ctx context.Context, name, value string) context.Context {
 	return with(ctx, func(o *options) { o.labels = withEntry(o.labels, name, value) })
 }
 
-// WithCost sets what calls spend of the named rule, if it matches them. Zero
-// is free. A limited call fails if n is negative or no rule has that name, so
-// stacked Limiters must not both match a call that has a cost.
+// WithCost sets what calls spend of the named rule's limits, if it matches them.
+// Zero is free.
+//
+// A call that any rule matches fails with [ErrInvalidCall] if n is negative or no
+// rule has that name. So if you stack the transports of two Limiters, they must
+// not both match a call that has a cost.
 func WithCost(ctx context.Context, rule string, n int) context.Context {
 	return with(ctx, func(o *options) { o.costs = withEntry(o.costs, rule, n) })
 }

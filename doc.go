@@ -1,22 +1,33 @@
-// Package httpquota keeps every replica of a service inside a third party's
-// API quota: no 429, with almost all of the quota used.
+// Package httpquota keeps all the replicas of a service inside a third party's
+// API rate limit, with almost all of the quota used and almost no 429s.
 //
-// A [Limiter] matches each outgoing call to its [Rule]s and charges all of
-// them in one atomic step, in a [Store] that the replicas share. When there is
-// no room, the call fails with a [*QuotaError] or waits its turn, as its [Mode]
-// says. What the provider answers, such as a 429 or a remaining count, reaches
-// every replica.
+// Make one [Limiter] for the process with [New], and send requests through
+// [Limiter.Client]. A [Rule] that only names a host is enough: the Limiter learns
+// the rate limit from the responses. If you know the limit, declare it, with
+// [Paced] unless you also know how the provider counts.
 //
-// Start with [New] and [Limiter.Client]. Use [Limiter.Acquire] for work that is
-// not HTTP.
+// The Limiter counts each request against every rule that matches it, in one
+// atomic step, in a [Store] that the replicas share. When there is no room, the
+// request fails with a [*QuotaError] or waits its turn, as its [Mode] says. What
+// one replica hears from the provider, such as a 429 or a remaining count,
+// reaches them all.
 //
 // # Words
 //
-//   - A rule says which calls count, how they are partitioned, and their limits.
+//   - The provider is the API that you call, and a reply is its response.
+//   - A replica is one Limiter, usually one process.
+//   - A call is an HTTP request, or other work that goes through [Limiter.Acquire].
+//     It is admitted when it has been counted and may go, and otherwise refused.
+//   - A rule says which calls count, and gives their limits.
 //   - A limit is one constraint, such as 100 in any minute.
-//   - A bucket is a rule's state for one partition: one token, shop or user.
+//   - A cost is how much of a limit a call spends. The default is 1.
+//   - A bucket is a rule's counters for one token, shop or user: see [Rule.Per].
+//   - A slot is a call's place in a [Concurrency] limit.
+//   - The margin is extra time for which a call is counted, to cover its delay
+//     on the network: see [Rule.Margin].
 //   - A pause is a stop that the provider or an operator ordered.
-//   - A replica is one Limiter.
+//   - A count is what the provider says is left of its quota.
+//   - A pace is a rate that was learned from the replies.
 //
 // # Patterns
 //

@@ -20,7 +20,7 @@ var (
 	// ErrCostTooHigh means that a call costs more than one of its limits ever holds.
 	ErrCostTooHigh = errors.New("httpquota: cost can never fit")
 
-	// ErrInvalidCall means a mistake that no retry can mend, such as the name of an unknown rule.
+	// ErrInvalidCall means a mistake that no retry can fix, such as the name of an unknown rule.
 	ErrInvalidCall = errors.New("httpquota: invalid call")
 
 	// ErrClosed means that the Limiter has been closed.
@@ -31,23 +31,27 @@ func invalidCall(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidCall, fmt.Sprintf(format, args...))
 }
 
-// A QuotaError refuses a call, which was not sent and has spent nothing.
+// A QuotaError says that there was no room for a call. The call was not sent, and
+// has spent nothing. An http.Client wraps the error, so find it with [errors.As].
 type QuotaError struct {
-	// Rule names the rule in the way.
+	// Rule names the rule that has no room.
 	Rule string
 
 	// Limit is the rule's limit that has no room, for this call or for one that
 	// waits ahead of it. It is the zero Limit if no limit is known to be spent.
 	Limit Limit
 
-	// Paused reports that a pause is in the way, whatever the Reason. That
-	// includes the wait for a provider's answers that will say whether to go on.
+	// Paused reports that the provider or an operator has stopped the bucket,
+	// whatever the Reason. That includes a count that has run out, and the wait
+	// for replies that will say whether to go on.
 	Paused bool
 
 	Reason Reason
 
-	// RetryAfter is the time until every limit in the way has room. Where that
-	// depends on other calls, it is a short time after which to try again.
+	// RetryAfter is the soonest that the call could go, counting the waiting calls
+	// that would go first. It is a lower bound, and reserves nothing. For
+	// ReasonLineFull it is the time until any call goes. Where no time can be
+	// known, as for a slot, it is a short time after which to try again.
 	RetryAfter time.Duration
 }
 

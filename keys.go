@@ -13,9 +13,10 @@ import (
 	"github.com/httpquota/httpquota/internal/pattern"
 )
 
-// A Key partitions a [Rule]'s calls by some value. Calls that lack the value
-// share one bucket. Values are hashed, and appear in no Redis key, error, log
-// or event; see [Key.Visible]. One may be up to 64 KiB long.
+// A Key picks a value out of a call, such as its token or its shop. In [Rule.Per]
+// it partitions the calls: each value gets a bucket of its own, and the calls that
+// lack one share a bucket. Values are hashed, and appear in no Redis key, error,
+// log or event; see [Key.Visible]. One may be up to 64 KiB long.
 type Key struct {
 	source  keySource
 	name    string

@@ -14,7 +14,7 @@ import (
 	"github.com/httpquota/httpquota/internal/store"
 )
 
-// A Limiter admits the calls of one replica. Make one for the process and
+// A Limiter decides when each call may go. Make one for the process and
 // share it: it is safe for concurrent use, and batches what it asks the store.
 //
 // Under [Deny], it never overspends a limit while the store keeps its data and
@@ -34,8 +34,8 @@ type Limiter struct {
 	updating sync.Mutex
 }
 
-// New returns a Limiter, which the caller must Close. It does no I/O. Its
-// error lists every invalid field of cfg.
+// New returns a Limiter, which the caller must Close. Its error lists every invalid
+// field of cfg. It does no I/O, so call [Limiter.Ping] before you take traffic.
 func New(s Store, cfg Config) (*Limiter, error) {
 	rules, err := compile(cfg, nil)
 	if s == nil {

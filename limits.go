@@ -10,8 +10,9 @@ import (
 	"github.com/httpquota/httpquota/internal/engine"
 )
 
-// A Limit is one constraint of a [Rule]. Its counts run from 1 to a billion and
-// its times up to ten years; [New] reports any that do not.
+// A Limit is one constraint of a [Rule]. Choose the kind that the provider uses,
+// or [Paced] if you know only its numbers. Counts run from 1 to a billion and
+// times up to ten years; [New] reports any that do not.
 type Limit struct {
 	kind     engine.Kind
 	n, burst int
@@ -38,7 +39,8 @@ func Paced(n int, window time.Duration) Limit {
 }
 
 // SlidingWindow admits at most n in any span of the given length, all at once if
-// they are offered. That satisfies a provider with a fixed or rolling window.
+// they are offered. That satisfies a provider with a fixed or rolling window, but
+// not one with a small token bucket: if you do not know which it has, use [Paced].
 //
 // It is exact for n below 128. Above that it may count up to n/64 for up to
 // window/64 too long, which keeps its size and cost independent of n.
@@ -48,9 +50,9 @@ func SlidingWindow(n int, window time.Duration) Limit {
 
 // FixedWindow admits n in a window that opens at the first call, as GitHub's does.
 //
-// After a call within the margin of the window's end, or a late first call
-// among several, it cannot be known when the provider's window opened. The limit
-// then acts as a SlidingWindow until one window has passed without a call.
+// Sometimes it cannot know when the provider's window opened: after a call within
+// the margin of the window's end, or when the first of several calls leaves late.
+// It then acts as a SlidingWindow until one window has passed without a call.
 func FixedWindow(n int, window time.Duration) Limit {
 	return Limit{kind: engine.Fixed, n: n, window: window}
 }

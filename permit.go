@@ -8,7 +8,7 @@ import (
 	"github.com/httpquota/httpquota/internal/line"
 )
 
-// A Permit is an admitted piece of work.
+// A Permit is work that [Limiter.Acquire] has admitted. Release it when the work is done.
 type Permit struct {
 	limiter *Limiter
 	call    *call // nil if no rule applied

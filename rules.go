@@ -9,12 +9,12 @@ import (
 	"github.com/httpquota/httpquota/internal/pattern"
 )
 
-// A Rule is one quota: which calls count, how they are partitioned, and their
-// limits. It counts one unit, so requests and LLM tokens are two rules.
+// A Rule describes one of a provider's rate limits: which calls count, and how
+// many may go. A Name and a Match are enough. A rule counts one unit, so requests
+// and LLM tokens are two rules.
 //
-// What was spent belongs to the rule's Name and Per, and to each limit's kind
-// and window. Changing any of those starts afresh. Changing anything else,
-// such as n, keeps it.
+// If you change a rule's Name or Per, or a limit's kind or window, counting starts
+// afresh there. Any other change, such as to n, keeps what was spent.
 type Rule struct {
 	// Name is required and unique.
 	Name string
@@ -26,15 +26,16 @@ type Rule struct {
 	// Except lists patterns to leave out of Match.
 	Except []string
 
-	// When lists labels that the call must carry, from [WithLabel].
+	// When lists labels that the call must carry, from [WithLabel]. An empty value
+	// matches the calls that do not have that label.
 	When map[string]string
 
-	// Per gives each combination of these keys' values a bucket of its own.
-	// With none, all calls share one.
+	// Per counts each token, shop or user apart: each combination of these keys'
+	// values gets a bucket of its own. With none, all calls share one.
 	Per []Key
 
-	// Limits all apply. With none, the rule learns the provider's limit from its
-	// replies. At most 8.
+	// Limits all apply, to each bucket. Replies can slow the rule below them, but
+	// never raise them. With none, it learns the provider's limit. At most 8.
 	Limits []Limit
 
 	// Overrides give some buckets other limits. [WithLimits] beats them.
@@ -58,19 +59,20 @@ type Rule struct {
 	// batch does not hold up the others. Priority still comes first.
 	FairBy Key
 
-	// Mode and MaxWait apply to a call while this rule is in its way. Zero
+	// Mode and MaxWait apply to a call while this rule has no room for it. Zero
 	// inherits the Config's.
 	Mode    Mode
 	MaxWait time.Duration
 
-	// Margin is by how much calls' delays on the way to the provider may
-	// differ. Each call is counted for that much longer. Zero is 5% of each
-	// window, kept within 50-500 ms and a quarter of the window, or less for a
-	// [TokenBucket] with a small burst. Negative is none.
+	// Margin is extra time for which each call is counted, so that a slow call and
+	// a later quick one do not reach the provider in one window. Raise it if you get
+	// rare 429s when the network is slow. Zero is 5% of each window, kept within
+	// 50-500 ms and a quarter of the window, or less for a [TokenBucket] with a
+	// small burst. Negative is none.
 	Margin time.Duration
 
-	// Shadow makes the rule count and report, but never hold a call back. It
-	// does not count the calls that it would have refused.
+	// Shadow is for trying a limit in production. The rule counts and reports, but
+	// never holds a call back. It does not count the calls that it would have refused.
 	Shadow bool
 
 	// NoFeedback keeps the provider's replies from this rule. Set it on a rule

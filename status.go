@@ -33,7 +33,8 @@ type BucketStatus struct {
 	// PausedFor is how much longer the bucket, or its whole rule, is paused.
 	PausedFor time.Duration
 
-	// Waiters counts the calls that wait for the bucket, as of a second ago at most.
+	// Waiters counts the calls that wait for the bucket on all replicas. It can be
+	// a second out of date, so a call that has just begun to wait may be missing.
 	Waiters int
 
 	// ProviderRemaining is what is left of the count that the provider gave. It

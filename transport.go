@@ -20,10 +20,12 @@ var (
 
 // A Transport is an [http.RoundTripper] that sends a request once its
 // [Limiter] admits it. Put it below whatever retries or adds credentials, so
-// that it sees every attempt with its final headers.
+// that it sees every attempt with its final headers. A transport that adds a
+// short-lived signature goes below it, as its base, to run after any wait.
 //
 // It counts each redirect hop. It never changes a request or a response's
-// status, headers or content, and never resends.
+// status, headers or content, and never resends. If net/http resends a request
+// whose charge may have expired, that waits up to a minute for room, in any mode.
 type Transport struct {
 	limiter *Limiter
 	base    http.RoundTripper

@@ -10,17 +10,20 @@ import (
 
 // A Mode says what happens to a call that finds no room.
 //
-// The call's mode, from [WithMode], beats that of the rule in its way, which
-// beats the Config's. One fail-fast rule in the way is enough to refuse.
+// The call's mode, from [WithMode], beats the rule's, which beats the Config's.
+// Only the rules that have no room count here, and one fail-fast rule among them
+// is enough to refuse.
 type Mode int
 
 const (
-	// FailFast refuses the call with a [*QuotaError].
+	// FailFast refuses the call at once with a [*QuotaError]. Use it where a person
+	// is waiting. Such calls are not held to a learned pace.
 	FailFast Mode = iota + 1
 
-	// Wait holds the call until there is room, in order of [WithPriority] and
-	// then of arrival. If that cannot be before the context's deadline or
-	// MaxWait, the call is refused at once with a [*QuotaError].
+	// Wait holds the call until there is room. Higher priorities go first (see
+	// [WithPriority]), replicas take turns, and a replica's calls go in order of
+	// arrival or by [Rule.FairBy]. If the call's turn cannot come before the
+	// context's deadline or MaxWait, it is refused at once with a [*QuotaError].
 	Wait
 )
 
