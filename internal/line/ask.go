@@ -103,9 +103,8 @@ func (ls *Lines) frontLocked(ln *line) (runs []run) {
 
 // behindOthersLocked returns what holds the earlier calls that wait for a
 // waiter's other buckets, which it must not pass, or nil if there are none.
-// One that keeps changing lines stays where it is, and leaves the turns to the store.
 func (ls *Lines) behindOthersLocked(w *Waiter) []engine.Obstacle {
-	if len(w.Charges) == 1 || w.line.key.joint || w.bounces > mostBounces {
+	if len(w.Charges) == 1 || w.line.key.joint {
 		return nil
 	}
 	var obstacles []engine.Obstacle
@@ -183,7 +182,7 @@ func (ls *Lines) stopLocked(w *Waiter, obstacles []engine.Obstacle, inVain, fall
 	case b.Fate != Waits:
 		b.Fallback = fallback
 		ls.finishLocked(w, Outcome{Refused: new(b)})
-	case w.line.key.joint && w.Charges[b.Charge].Queues(), b.Charge == w.charge:
+	case w.line.key.joint && joins(&w.Charges[b.Charge]), b.Charge == w.charge:
 	case own.Cause == engine.None || obstacles[b.Charge].Wait > max(own.Due, own.Retry):
 		if inVain {
 			w.bounces++

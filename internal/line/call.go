@@ -116,11 +116,15 @@ func (c *Call) indexOf(id engine.ID) int {
 	return slices.IndexFunc(c.Charges, func(charge engine.Charge) bool { return charge.ID == id })
 }
 
+// joins reports whether a joint line waits for a charge's bucket. It does not if
+// the call is free there, or fails fast.
+func joins(c *engine.Charge) bool { return c.Patient && c.Queues() }
+
 // jointKey names the line of the calls that wait for all of those buckets at once.
 func jointKey(charges []engine.Charge) key {
 	k := key{joint: true}
 	for i := range charges {
-		if c := &charges[i]; c.Queues() {
+		if c := &charges[i]; joins(c) {
 			subtle.XORBytes(k.id[:], k.id[:], c.ID[:])
 		}
 	}
@@ -131,10 +135,8 @@ func jointKey(charges []engine.Charge) key {
 func (c *Call) mayWaitJointly() bool {
 	buckets := 0
 	for i := range c.Charges {
-		if c.Charges[i].Queues() {
-			if buckets++; c.Terms[i].Patience == 0 {
-				return false
-			}
+		if joins(&c.Charges[i]) {
+			buckets++
 		}
 	}
 	return buckets > 1

@@ -63,10 +63,11 @@ func TestJointWaiterSleepsThroughThePauseOfABucketOnWhichItIsFree(t *testing.T) 
 }
 
 // Its weight puts the call first in either line, and so ahead of an earlier call that it should give way to.
-func TestWaiterThatCannotWaitJointlyComesToRest(t *testing.T) {
+func TestWaiterWithAFailFastBucketComesToRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, second, failsFast := newReplica(t, new(memstore.Store)), otherBucket(2, 1), otherBucket(3, 10)
 		r.conn.Post(&engine.Take{Charges: []engine.Charge{second}, Calls: 1})
+		failsFast.Patient = false
 		r.join(Endless)
 		r.Join(r.callOn(Endless, second), 0, 100)
 		c := r.callOn(Endless, r.charge, second, failsFast)
@@ -75,6 +76,27 @@ func TestWaiterThatCannotWaitJointlyComesToRest(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		if asks := len(storetest.Ops[*engine.Serve](r.conn)); asks > 30 {
 			t.Errorf("%d questions in five seconds", asks)
+		}
+	})
+}
+
+// Each bucket keeps its last room for another line, until that lapses.
+func TestWaiterWithAFailFastBucketWaitsJointlyForTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, new(memstore.Store))
+		a, b, failsFast := otherBucket(2, 1), otherBucket(3, 1), otherBucket(4, 10)
+		failsFast.Patient = false
+		for _, charge := range []engine.Charge{a, b} {
+			r.conn.Post(&engine.Serve{Places: []engine.Place{{Charge: charge, Stands: true}}, Front: 1, Waiting: 1})
+		}
+		c := r.callOn(Endless, a, b, failsFast)
+		c.Terms[2].Patience = 0
+		w := r.joinJointly(c, 0)
+		if !w.line.key.joint || len(w.line.places) != 2 {
+			t.Errorf("its line waits for %d buckets, want 2", len(w.line.places))
+		}
+		if out := w.Wait(t.Context()); out.Grant.Decision == nil {
+			t.Errorf("got %+v, want a grant", out)
 		}
 	})
 }

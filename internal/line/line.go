@@ -41,7 +41,7 @@ type line struct {
 func newLine(k key, w *Waiter) *line {
 	ln, now := &line{key: k, reach: leastReach}, time.Now()
 	for _, c := range w.Charges {
-		if c.ID == k.id || k.joint && c.Queues() {
+		if c.ID == k.id || k.joint && joins(&c) {
 			ln.places = append(ln.places, place{charge: c, moved: now})
 		}
 	}

@@ -130,7 +130,7 @@ func (ls *Lines) Freed(charges, freed []engine.Charge) {
 		ls.mu.Lock()
 		freed = slices.DeleteFunc(freed, func(c engine.Charge) bool {
 			ln := ls.lines[jointKey(charges)]
-			if ln == nil || ln.queue.length == 0 {
+			if ln == nil || ln.queue.length == 0 || !joins(&c) {
 				ln = ls.lines[key{id: c.ID}]
 			}
 			if ln == nil || ln.queue.length == 0 {
@@ -182,10 +182,10 @@ func (ls *Lines) Close() (wait func()) {
 }
 
 // enterLocked puts a waiter in the line of its i'th bucket, or in a joint line,
-// and returns that line. A joint line does not watch a bucket on which its calls are free.
+// and returns that line.
 func (ls *Lines) enterLocked(w *Waiter, i int) *line {
 	k := key{id: w.Charges[i].ID}
-	if w.Charges[i].Queues() && w.mayWaitJointly() {
+	if joins(&w.Charges[i]) && w.mayWaitJointly() {
 		if joint := jointKey(w.Charges); w.bounces >= mostBounces || ls.lines[joint] != nil {
 			k = joint
 		}

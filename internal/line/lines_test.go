@@ -143,7 +143,7 @@ func TestLineGoesOnWhenAnOutdatedWaiterLeavesItsFront(t *testing.T) {
 		r := newReplica(t, new(memstore.Store))
 		first, second := r.join(Endless), r.join(Endless)
 		time.Sleep(time.Minute - time.Millisecond)
-		r.Outdate(1)
+		r.Outdate(1, func(engine.Charge) bool { return true })
 		call := second.Call
 		call.Version = 1
 		second.Replace(call)
