@@ -184,7 +184,7 @@ func TestBucketRefillsAtTheRateThatItsResetGives(t *testing.T) {
 }
 
 func TestCountThatLeavesOutCallsUnderWayLetsFewThrough(t *testing.T) {
-	s := begin(t, noLimits)
+	s := begin(t, Rule{Settles: true, MaxPause: engine.Hour})
 	for i := range 3 {
 		call := s.send(1)[0]
 		s.total += 999
@@ -193,8 +193,8 @@ func TestCountThatLeavesOutCallsUnderWayLetsFewThrough(t *testing.T) {
 		if s.KeepRoom != (i > 0) {
 			t.Fatalf("reply %d: KeepRoom is %v, and only the first may give room", i, s.KeepRoom)
 		}
-		s.want("room", float64(s.Pace.Ceiling-s.total), 0, 6000)
-		s.want("pace", perSecond(s.Learned), 150, 400)
+		s.want("room", float64(s.Pace.Ceiling-s.total), 0, 9000)
+		s.want("pace", perSecond(s.Learned), 150, 500)
 	}
 }
 

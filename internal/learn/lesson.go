@@ -117,13 +117,11 @@ func (m *memory) teachRefill(l *engine.Lesson) {
 	reserve := max(min(f.reserve, size-m.cost), 0)
 
 	// A bucket loses nothing by being kept a third full, once it has run dry.
-	// Steering gently towards that rides out costs that are charged late.
+	// Steering gently towards that rides out other programs and wrong estimates.
 	was := f.gentle
-	if f.gentle = f.chargesLate || f.bucket() && size >= 8*m.cost && (was || room < reserve+m.cost); f.gentle {
+	if f.gentle = f.bucket() && size >= 8*m.cost && (was || room < reserve+m.cost); f.gentle {
 		m.teachPace(l, f.rate*(0.25+2.25*max(room, 0)/max(size, 1)), 0, c.size)
-		if l.MostDebt = int64(2 * m.cost); !f.chargesLate {
-			l.MostDebt = min(l.MostDebt, int64(3*f.rate)) // the reserve pays for the rest of a large call
-		}
+		l.MostDebt = int64(min(2*m.cost, 3*f.rate)) // the reserve pays for the rest of a large call
 		if !was {
 			l.Pace.Ceiling, l.KeepRoom = m.total+int64(max(room-size/3, 0)), false
 		}

@@ -35,7 +35,7 @@ func (m *memory) visit(c *codec) {
 		c.amounts(&r.signs, &r.used, &r.supply, &r.misses)
 		c.times(&r.at, &r.resets, &r.raised)
 		c.spans(&r.soon, &r.latest)
-		c.flags(&r.gentle, &r.chargesLate)
+		c.flags(&r.gentle)
 	}
 	if v := &m.steer; c.has(*v != steer{}) {
 		c.rates(&v.pace, &v.floor, &v.boost, &v.margin)

@@ -17,7 +17,6 @@ type refill struct {
 	used         int64         // at the reply that the next is compared with
 	soon, latest engine.Micros // the bounds of that reply's time to reset
 	gentle       bool          // its room is no longer spent at once
-	chargesLate  bool          // it has been full just after accepting a large cost
 
 	// The start of the measurement under way.
 	supply int64
@@ -29,7 +28,7 @@ type refill struct {
 	raised  engine.Micros // calls admitted before this say nothing of the reserve
 }
 
-func (f *refill) bucket() bool { return f.signs >= 2 || f.chargesLate }
+func (f *refill) bucket() bool { return f.signs >= 2 }
 
 // hear takes in a count that now stands, and the one before it.
 func (f *refill) hear(r Reply, before, c *count, cost float64) {
@@ -37,12 +36,6 @@ func (f *refill) hear(r Reply, before, c *count, cost float64) {
 		return
 	}
 	f.watchReset(c)
-	if !f.chargesLate && r.Outcome == Accepted && r.Cost > 1 && r.Count.Limit > 0 && c.used() == 0 && c.resetIn == 0 {
-		// Such counts leave out what the calls under way will cost, so that going by
-		// them would let any number through. Until a reset gives the rate, assume a minute.
-		f.chargesLate, c.span = true, max(c.span, engine.Minute)
-		f.rate = max(f.rate, float64(c.size)/60)
-	}
 	if c.short() {
 		return
 	}
