@@ -141,3 +141,15 @@ func (c *Call) mayWaitJointly() bool {
 	}
 	return buckets > 1
 }
+
+// lead returns the index of the bucket whose groups and costs order the call in a
+// joint line: the first that has a group, or else the first.
+func (c *Call) lead() int {
+	lead := -1
+	for i := range c.Charges {
+		if joins(&c.Charges[i]) && (lead < 0 || c.Terms[lead].Group == "" && c.Terms[i].Group != "") {
+			lead = i
+		}
+	}
+	return lead
+}

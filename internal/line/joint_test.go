@@ -100,3 +100,33 @@ func TestWaiterWithAFailFastBucketWaitsJointlyForTheOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestNewcomerIsToldOfTheJointLineAheadOfIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, roomy := newReplica(t, new(memstore.Store)), otherBucket(2, 1000)
+		roomy.Cost = 100
+		for range 5 {
+			r.joinJointly(r.callOn(Endless, roomy, r.charge), 0)
+		}
+		c, obstacles := r.callOn(2*time.Minute, roomy, r.charge), make([]engine.Obstacle, 2)
+		behind, _ := r.Ahead(&c, obstacles)
+		if b := c.Judge(obstacles); !behind || b.Fate != RunsOutOfTime || b.Charge != 1 || b.Due != 6*time.Minute {
+			t.Errorf("got %+v, want a refusal for six minutes by the second bucket", b)
+		}
+	})
+}
+
+func TestJointLineKeepsAGroupTogetherWhicheverBucketItsCallsCameFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, other := newReplica(t, new(memstore.Store)), otherBucket(2, 1000)
+		var waiters []*Waiter
+		for i, group := range []string{"a", "a", "b"} {
+			c := r.callOn(Endless, other, r.charge)
+			c.Terms[1].Group = group
+			waiters = append(waiters, r.joinJointly(c, i%2))
+		}
+		for turn, i := range []int{0, 2, 1} {
+			r.wantAdmitted(waiters[i], time.Duration(turn+1)*time.Minute)
+		}
+	})
+}

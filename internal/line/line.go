@@ -2,6 +2,7 @@ package line
 
 import (
 	"container/heap"
+	"slices"
 	"time"
 
 	"github.com/httpquota/httpquota/internal/engine"
@@ -51,6 +52,15 @@ func newLine(k key, w *Waiter) *line {
 // add puts a waiter in the line, for its i'th bucket.
 func (ln *line) add(w *Waiter, i int) {
 	w.line, w.charge, w.deadline = ln, i, w.Start.Add(w.Terms[i].Patience)
+	if ln.key.joint {
+		w.charge = w.lead()
+		for j := range ln.places {
+			p := &ln.places[j]
+			if cost := w.Charges[w.indexOf(p.charge.ID)].Cost; ln.queue.length == 0 || cost < p.leastCost {
+				p.leastCost = cost
+			}
+		}
+	}
 	ln.queue.add(w)
 	heap.Push(&ln.deadlines, w)
 	switch {
@@ -86,7 +96,7 @@ func (ln *line) nudge() {
 // obstacle is the bucket as it looks from behind the first waiter.
 func (ln *line) obstacle(c *engine.Charge, now time.Time) engine.Obstacle {
 	o := engine.Obstacle{Cause: engine.Turn}
-	if ln.asked == nil {
+	if ln.asked == nil || ln.holder != c.ID {
 		return o
 	}
 	if i := ln.asked.indexOf(c.ID); i < 0 || ln.asked.Charges[i].Rule != c.Rule {
@@ -99,19 +109,40 @@ func (ln *line) obstacle(c *engine.Charge, now time.Time) engine.Obstacle {
 	return o
 }
 
+// fromBack is a newcomer's i'th bucket as it looks from the place that it would take in the line.
+func (ln *line) fromBack(c *Call, i int, now time.Time) engine.Obstacle {
+	o := ln.obstacle(&c.Charges[i], now)
+	if c.Terms[i].Bounded() {
+		o.Due += ln.backlog(c, i)
+	}
+	return o
+}
+
+// ahead returns the waiters that would go before a newcomer, and the least that they cost its i'th bucket.
+func (ln *line) ahead(c *Call, i int) (calls, cost int64) {
+	if !ln.key.joint || i == c.lead() {
+		return ln.queue.ahead(c, i)
+	}
+	calls, _ = ln.queue.ahead(c, c.lead())
+	own := slices.IndexFunc(ln.places, func(p place) bool { return p.charge.ID == c.Charges[i].ID })
+	return calls, calls * ln.places[own].leastCost
+}
+
 // backlog returns how long after the first waiter a newcomer can go, at the
 // soonest, given the calls that would go before it here and on other replicas.
 func (ln *line) backlog(c *Call, i int) (longest engine.Micros) {
-	calls, cost := ln.queue.ahead(c, i)
-	if r := &ln.rivals; r.Longest > 0 && ln.asked != nil && ln.asked.Priority == c.Priority {
+	charge, head := &c.Charges[i], ln.queue.first()
+	calls, cost := ln.ahead(c, i)
+	holds := ln.asked != nil && ln.holder == charge.ID
+	if r := &ln.rivals; r.Longest > 0 && holds && ln.asked.Priority == c.Priority {
 		// The first call of each is in the first waiter's own wait.
 		theirs := (r.Front - r.Lines) * min(calls, r.Longest) / r.Longest
 		calls, cost = calls+theirs, cost+theirs*r.Cost
 	}
-	charge, first := &c.Charges[i], ln.queue.first().cost()
+	first := head.Charges[head.indexOf(charge.ID)].Cost
 	for j := range charge.Rule.Limits {
 		limit := &charge.Rule.Limits[j]
-		holding := ln.asked != nil && ln.cause == engine.Spent && int(ln.limit) == j
+		holding := holds && ln.cause == engine.Spent && int(ln.limit) == j
 		before, own := limit.Amount(calls, cost), limit.Amount(1, charge.Cost)
 		longest = max(longest, drain(limit, holding, before, own, limit.Amount(1, first)))
 	}

@@ -12,6 +12,7 @@
 package line
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -65,10 +66,7 @@ func (ls *Lines) Ahead(c *Call, obstacles []engine.Obstacle) (behind bool, outag
 			continue
 		}
 		if head := ln.queue.first(); head != nil && head.Priority >= c.Priority {
-			obstacles[i], behind = ln.obstacle(&c.Charges[i], now), true
-			if c.Terms[i].Bounded() {
-				obstacles[i].Due += ln.backlog(c, i)
-			}
+			obstacles[i], behind = ln.fromBack(c, i, now), true
 			if ln.outage != nil {
 				outage = ln.outage
 			}
@@ -76,7 +74,20 @@ func (ls *Lines) Ahead(c *Call, obstacles []engine.Obstacle) (behind bool, outag
 			obstacles[i], behind = ln.obstacle(&c.Charges[i], now), true // the line has just asked for such a call
 		}
 	}
-	return behind, outage
+	if !c.mayWaitJointly() {
+		return behind, outage
+	}
+	ln := ls.lines[jointKey(c.Charges)]
+	if ln == nil || ln.queue.length == 0 || ln.queue.first().Priority < c.Priority {
+		return behind, outage
+	}
+	for _, p := range ln.places {
+		i := c.indexOf(p.charge.ID)
+		if o := ln.fromBack(c, i, now); obstacles[i].Cause == engine.None || o.Due > obstacles[i].Due {
+			obstacles[i] = o
+		}
+	}
+	return true, cmp.Or(outage, ln.outage)
 }
 
 // Join puts a call in the line of its i'th bucket. It returns nil if the

@@ -34,6 +34,8 @@ type place struct {
 	seat   engine.Seat
 	stands bool
 
+	leastCost int64 // no waiter in a joint line costs the bucket less
+
 	// A turn on a bucket with slots lasts for a time. These are the ends of the line's turns.
 	turns []time.Time
 

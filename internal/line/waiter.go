@@ -2,6 +2,7 @@ package line
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/httpquota/httpquota/internal/engine"
@@ -14,7 +15,7 @@ type Waiter struct {
 	wake  chan struct{}
 
 	line     *line // nil once it has left
-	charge   int   // the index of the bucket that it waits for
+	charge   int   // the index of the bucket that it waits for or, in a joint line, of its lead
 	deadline time.Time
 	index    int // in line.deadlines
 	bounces  int // times that it has had to change lines with nobody admitted
@@ -86,7 +87,7 @@ func (w *Waiter) Replace(c Call) bool {
 	}
 	i := c.indexOf(w.Charges[w.charge].ID)
 	switch {
-	case same && w.Terms[i] == c.Terms[i]:
+	case same && slices.Equal(w.Terms, c.Terms):
 		w.Call = c
 	case i < 0 || c.Charges[i].Rule.Shadow || c.Terms[i].Patience == 0 || ln.key.joint:
 		return false
