@@ -16,6 +16,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/httpquota/httpquota"
 	"github.com/httpquota/httpquota/examples/recipes"
@@ -46,6 +47,7 @@ func run(ctx context.Context, out io.Writer) error {
 
 	// A real program gives lim.Client to the vendor's SDK. Here a stand-in answers.
 	provider := llmtest.Anthropic(llmtest.Limits{llmtest.Requests: 1000, llmtest.InputTokens: 100_000, llmtest.OutputTokens: 80_000})
+	provider.Answer = func() llmtest.Answer { return llmtest.Answer{Tokens: 100, Takes: 300 * time.Millisecond} }
 	client := lim.Client(&http.Client{Transport: provider})
 
 	errs := make([]error, 105)
@@ -82,7 +84,7 @@ func ask(ctx context.Context, client *http.Client, prompt string) error {
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the provider answered %s", resp.Status)
+		return fmt.Errorf("the provider answered %d", resp.StatusCode)
 	}
 	_, err = io.Copy(io.Discard, resp.Body) // the true cost is settled as the answer is read
 	return err

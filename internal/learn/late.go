@@ -45,3 +45,14 @@ func (m *memory) teachLate(l *engine.Lesson) {
 	l.Count.Ceiling += excess
 	l.Count.Burst += excess
 }
+
+// hedge keeps calls whose costs are estimates from claiming the last of a count
+// all at once. An estimate may be too low. And if it is too high, its refund
+// looks like new room, though the count never held it. So waiting calls get half
+// of the room, less a small reserve, and each reply halves what is left.
+func (m *memory) hedge(l *engine.Lesson) {
+	if room := m.count.supply() - m.total; m.rule.Settles && room > 0 {
+		l.Pace.Ceiling -= (room + min(int64(3*m.cost), m.count.size/10)) / 2
+		l.MostDebt = plenty
+	}
+}

@@ -81,8 +81,11 @@ func (m *memory) teachCount(l *engine.Lesson) {
 	case !m.wary() && (c.short() || trusted && (c.passed || rate > 0)):
 	case rate == 0:
 		m.teachProbe(l)
+		m.hedge(l)
 	case m.wary() || m.contradicted():
-		m.teachRefill(l)
+		if m.teachRefill(l); !m.refill.gentle {
+			m.hedge(l)
+		}
 	}
 }
 
