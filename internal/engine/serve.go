@@ -53,6 +53,9 @@ func (s *Session) sit(p *Place, priority int32) Seat {
 	if !p.Stands {
 		return Seat{}
 	}
+	if len(b.dispensers) == 0 { // it is alone, and needs no number unless it has to wait
+		return Seat{Ticket: Ticket{Priority: priority}, keeps: p.Keeps}
+	}
 	seat, d := Seat{Ticket: p.Ticket, Rivals: b.rivals(priority), keeps: p.Keeps}, b.dispenser(priority)
 	if seat.Number == 0 || seat.Number >= d.next || seat.Priority != priority || seat.Lines == 0 {
 		seat.Ticket = Ticket{Priority: priority, Number: d.next}
@@ -82,13 +85,16 @@ func (s *Seat) serve(b *Bucket, turns int64) {
 
 // rise counts the line's remaining waiters in the bucket, or gives up its number if there are none.
 func (s *Seat) rise(b *Bucket, cost, front, waiting int64) {
-	d := b.dispenser(s.Priority)
 	if front > 0 {
+		d := b.dispenser(s.Priority)
+		if s.Number == 0 {
+			s.Number, d.next = d.next, d.next+1
+		}
 		s.Ticket.Cost, s.Ticket.Front, s.Waiting = cost, front, waiting
 		d.checkIn(&s.Ticket, b.now)
 	} else {
-		if s.Number == d.next-1 {
-			d.next--
+		if s.Number > 0 && s.Number == b.dispenser(s.Priority).next-1 {
+			b.dispenser(s.Priority).next--
 		}
 		s.Ticket = Ticket{}
 	}

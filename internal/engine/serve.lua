@@ -1,3 +1,5 @@
+local nobody = { lines = 0, front = 0, longest = 0, cost = 0, above = 0, aboveCost = 0 }
+
 -- A place becomes its seat: it starts as the line's ticket, with bucket, rule, stands and keeps.
 function serve.sit(s, priority)
   local b = s.bucket
@@ -9,6 +11,10 @@ function serve.sit(s, priority)
     turns.dropLapsedLines(b)
   end
   if not s.stands then
+    return
+  end
+  if not b.dispensers then
+    s.priority, s.number, s.debt, s.rivals, s.position, s.turns = priority, 0, 0, nobody, 0, 0
     return
   end
   local r, d = turns.rivals(b, priority), turns.dispenser(b, priority)
@@ -37,17 +43,23 @@ end
 
 function serve.rise(s, front, waiting)
   local b = s.bucket
-  local d = turns.dispenser(b, s.priority)
   if front > 0 then
+    local d = turns.dispenser(b, s.priority)
+    if s.number == 0 then
+      s.number, d.next = d.next, d.next + 1
+    end
     s.cost, s.front, s.waiting = s.nextCost, front, waiting
     turns.checkIn(d, s, b.now)
   else
-    if s.number == d.next - 1 then
+    local d = s.number > 0 and turns.dispenser(b, s.priority)
+    if d and s.number == d.next - 1 then
       d.next = d.next - 1
     end
     s.priority, s.number, s.debt, s.ends, s.cost, s.front, s.waiting = 0, 0, 0, 0, 0, 0, 0
   end
-  turns.dropLapsedLines(b)
+  if b.dispensers then
+    turns.dropLapsedLines(b)
+  end
 end
 
 function serve.apply(priority, front, waiting, seats, runs)

@@ -15,6 +15,7 @@ function turns.dropLapsedLines(b)
       table.remove(b.dispensers, i)
     end
   end
+  b.dispensers = b.dispensers[1] and b.dispensers
 end
 
 function turns.dispenser(b, priority)

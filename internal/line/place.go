@@ -18,8 +18,10 @@ const (
 	Poll      = 150 * time.Millisecond
 	leastPoll = 5 * time.Millisecond
 
-	// slotTurn is for how long one turn lets a line refill a slot.
-	slotTurn = 250 * time.Millisecond
+	// One turn lets a line refill a slot for a time. A long turn wastes less on
+	// handing the slot over, but is cut short so that all lines get one in about slotRound.
+	leastSlotTurn, mostSlotTurn = 250 * time.Millisecond, 500 * time.Millisecond
+	slotRound                   = 2 * time.Second
 
 	// A joint line keeps a free slot for this long while it waits for another bucket.
 	slotHorizon = 10 * time.Second
@@ -60,9 +62,10 @@ func (p *place) keeps(now time.Time) int64 {
 func (p *place) seated(seat engine.Seat, now time.Time, trip time.Duration) {
 	p.seat = seat
 	if p.charge.Rule.Slots > 0 {
+		turn := min(max(slotRound*time.Duration(p.charge.Rule.Slots)/time.Duration(seat.Lines+1), leastSlotTurn), mostSlotTurn)
 		// The turn includes the round trips for which the slot is idle, at its start and its end.
 		for range min(seat.Turns, p.charge.Rule.Slots) {
-			p.turns = append(p.turns, now.Add(slotTurn-2*trip))
+			p.turns = append(p.turns, now.Add(turn-2*trip))
 		}
 	}
 	served, mark := seat.Turns, seat.Number-seat.Position

@@ -15,6 +15,10 @@ const (
 	// beside it, or callers would run out of time behind a Redis that is only far away.
 	mostLanes = 5
 
+	// Lines lose quota while they wait for their answer. So a full batch that has
+	// any goes at once, while fewer than lanesForLines are out.
+	lanesForLines = 3
+
 	probeGap = 250 * time.Millisecond
 )
 
@@ -56,6 +60,7 @@ func (c *conn) dueLocked() (at time.Time, ok bool) {
 		return c.probeAt, !c.closed && len(c.out) == 0
 	case c.queue.length == 0 || len(c.out) >= mostLanes:
 		return at, false
+	case len(c.out) < lanesForLines && c.queue.lines > 0 && c.queue.length >= store.MaxWeight && c.failures == 0:
 	case len(c.out) > 0:
 		last := c.out[len(c.out)-1]
 		return last.started.Add(c.opts.Timeout() / mostLanes), !last.inDoubt

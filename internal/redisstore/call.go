@@ -80,7 +80,7 @@ func (c *conn) call(b *batch) (r reply, inTime bool, err error) {
 func (c *conn) outlasts(w *watch, b *batch, deadline time.Time, timeout time.Duration) bool {
 	for range setupTrips - 1 {
 		runtime.Gosched() // behind the worker, if its answer has come
-		if busy := time.Since(deadline) > timeout/10; !busy && !w.alive.Load() {
+		if busy := time.Since(deadline) > timeout/10; !w.alive.Swap(false) && !busy {
 			break
 		}
 		deadline = time.Now().Add(timeout)

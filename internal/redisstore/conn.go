@@ -108,9 +108,8 @@ func (c *conn) Do(ctx context.Context, op engine.Op) (engine.Result, error) {
 		c.mu.Unlock()
 		return nil, err
 	}
-	_, fromLine := op.(*engine.Serve)
 	j.callers = 1
-	c.awaitLocked(j, !fromLine || c.failures > 0)
+	c.awaitLocked(j, !j.forLine || c.failures > 0)
 	c.mu.Unlock()
 	return c.wait(ctx, j, 0)
 }

@@ -20,6 +20,7 @@ type job struct {
 	durable bool   // it must reach Redis even if nobody waits for it
 	rule    string // for a job that asks for room, the rule whose queue it is in
 	patient bool   // its calls can wait
+	forLine bool   // it asks for a line, and so waits out a backlog
 
 	// Like Takes share a job. Callers are numbered as they join.
 	callers int32
@@ -48,7 +49,7 @@ func newJob(op engine.Op) *job {
 	case *engine.Serve:
 		for _, run := range op.Runs {
 			visit(run.Charges...)
-			j.rule, j.patient = op.Places[0].Charge.Rule.Name, true
+			j.rule, j.patient, j.forLine = op.Places[0].Charge.Rule.Name, true, true
 		}
 		if len(op.Runs) == 0 {
 			for _, p := range op.Places {

@@ -17,6 +17,7 @@ type queue struct {
 	rules  []*ruleQueue // those that have jobs, starting with the one whose turn it is
 	byName map[string]*ruleQueue
 	length int
+	lines  int // how many of the jobs are for lines
 }
 
 type ruleQueue struct {
@@ -56,7 +57,9 @@ func (q *queue) push(j *job) {
 		}
 	}
 	f.jobs = append(f.jobs, j)
-	q.length++
+	if q.length++; j.forLine {
+		q.lines++
+	}
 }
 
 // pushFront puts news back where it was.
@@ -76,7 +79,9 @@ func (q *queue) batch(sendable func(*job) bool) (jobs []*job) {
 			if wanted && (!sendable(j) || weight > 0 && weight+j.weight > most) {
 				return false
 			}
-			f.pop()
+			if f.pop(); j.forLine {
+				q.lines--
+			}
 			if q.length--; wanted {
 				jobs, weight = append(jobs, j), weight+j.weight
 				return true
