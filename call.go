@@ -89,8 +89,14 @@ func (a *admission) plan() (*call, error) {
 
 // call finds the bucket, the limits and the cost of a call under each rule that applies.
 func (p *planner) call(found []match) (*call, error) {
-	if len(found) > maxRulesPerCall {
-		return nil, invalidCall("%d rules apply to one call, and at most %d may", len(found), maxRulesPerCall)
+	for i := len(found) - 1; len(found) > maxRulesPerCall; i-- {
+		err := invalidCall("%d rules apply to one call, and at most %d may", len(found), maxRulesPerCall)
+		if i < 0 {
+			return nil, err
+		} else if found[i].rule.Shadow {
+			p.notes.skipped(p.ctx, found[i].rule, err)
+			found = slices.Delete(found, i, i+1)
+		}
 	}
 	c := spareCalls.Get().(*call)
 	*c = call{set: p.set, meter: p.opts.meter, usual: -1, take: engine.Take{Calls: 1, Priority: p.opts.priority}}
@@ -120,6 +126,9 @@ func (p *planner) add(c *call, m match) error {
 			p.notes.missingKey(p.ctx, r, r.Per[i])
 		}
 		values = append(values, value)
+	}
+	if cost := p.opts.costs[r.Name]; cost < 0 {
+		return negativeCost(r, cost)
 	}
 	q, given, err := r.quotaFor(values, p.opts)
 	if err != nil {
@@ -185,11 +194,10 @@ func (s *ruleset) check(opts *options) error {
 		return nil
 	}
 	for name, cost := range opts.costs {
-		if _, err := s.rule(name); err != nil {
+		if r, err := s.rule(name); err != nil {
 			return fmt.Errorf("%w (in WithCost)", err)
-		}
-		if cost < 0 {
-			return invalidCall("WithCost: the cost for rule %q is %d: use 0 or more", name, cost)
+		} else if cost < 0 && !r.Shadow {
+			return negativeCost(r, cost)
 		}
 	}
 	for name := range opts.limits {
@@ -198,4 +206,8 @@ func (s *ruleset) check(opts *options) error {
 		}
 	}
 	return nil
+}
+
+func negativeCost(r *rule, cost int) error {
+	return invalidCall("WithCost: the cost for rule %q is %d: use 0 or more", r.Name, cost)
 }

@@ -3,6 +3,7 @@ package httpquota
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -174,11 +175,28 @@ func (r *rule) bucket(values []string) engine.ID {
 	if len(values) == 0 {
 		return r.sole
 	}
+	if last := r.lastBucket.Load(); last != nil && slices.Equal(last.values, values) {
+		return last.id
+	}
 	text := append(make([]byte, 0, 256), r.seed...)
 	for _, value := range values {
 		text = appendText(text, value)
 	}
-	return digest(text)
+	id := digest(text)
+	if rand.Uint32()%16 == 0 { // now and then, so that a rule with many buckets pays little for it
+		last := &hashed{id: id}
+		for _, value := range values {
+			last.values = append(last.values, strings.Clone(value))
+		}
+		r.lastBucket.Store(last)
+	}
+	return id
+}
+
+// hashed is some key values and their bucket. Most rules see the same token again and again.
+type hashed struct {
+	values []string
+	id     engine.ID
 }
 
 // appendText prefixes s with its length, so that no two lists of texts run together alike.

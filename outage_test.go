@@ -408,6 +408,7 @@ func TestNothingAboutAShadowRuleFailsACall(t *testing.T) {
 		r.mustGet(t, tenant(ctx, strings.Repeat("v", 64<<10+1)))
 		equal(t, "logged", r.logged("65537 bytes"), 1)
 		r.mustGet(t, httpquota.WithLimits(ctx, "tenant", httpquota.Limit{}))
+		r.mustGet(t, httpquota.WithCost(ctx, "tenant", -1))
 
 		time.Sleep(10 * time.Second)
 		r.mustGet(t, ctx)

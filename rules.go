@@ -3,6 +3,7 @@ package httpquota
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/httpquota/httpquota/internal/engine"
@@ -116,6 +117,8 @@ type rule struct {
 	seed  []byte    // what a bucket's digest starts with
 	sole  engine.ID // the bucket, if Per is empty
 	whole engine.ID // otherwise, the bucket that holds a pause of the whole rule
+
+	lastBucket atomic.Pointer[hashed]
 
 	redirects bool // its verdicts may name another rule
 

@@ -106,6 +106,11 @@ func TestNumberOfRules(t *testing.T) {
 		equal(t, "sent under 256 rules", r.offer(t, t.Context(), 2), 1)
 		must(t, r.Update(manyRules(257, oneHost)))
 		wantText(t, r.get(t.Context(), api), "257 rules", "at most 256")
+
+		withShadow := manyRules(257, oneHost)
+		withShadow.Rules[3].Shadow = true
+		must(t, r.Update(withShadow))
+		wantErr(t, r.get(t.Context(), api), httpquota.ErrQuotaExceeded)
 	})
 }
 
