@@ -105,7 +105,8 @@ func load(out io.Writer, name string, clients []*http.Client, apiURL string, per
 	for _, client := range clients {
 		for range workers {
 			wg.Go(func() {
-				for ctx.Err() == nil && t.add(get(ctx, client, url)) {
+				for ok := true; ok && ctx.Err() == nil; {
+					ok = t.add(get(ctx, client, url))
 				}
 			})
 		}
