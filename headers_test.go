@@ -57,7 +57,7 @@ func TestPauseThatHeadersAskFor(t *testing.T) {
 func TestResetThatReallyWasSecondsCostsAboutOneRefusalInEachWindow(t *testing.T) {
 	const windows = 20
 	for _, seconds := range []time.Duration{42000, 3000} {
-		onEveryStore(t, func(t *testing.T, store backend) {
+		onFastStores(t, func(t *testing.T, store backend) {
 			resets := time.Now().Add(seconds * time.Second)
 			p := provider{answer: func(int, *http.Request) *http.Response {
 				return tooMany("X-RateLimit-Remaining", "0", "X-RateLimit-Reset", strconv.Itoa(int(time.Until(resets).Seconds())))

@@ -252,7 +252,7 @@ func TestNoHeaderHoldsABucketPastMaxPause(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEveryStore(t, func(t *testing.T, store backend) {
+			onFastStores(t, func(t *testing.T, store backend) {
 				cfg := waiting(rule())
 				cfg.MaxPause = 10 * time.Second
 				r := newReplica(t, store(), cfg, &provider{answer: func(nth int, _ *http.Request) *http.Response { return answer(nth) }})

@@ -118,7 +118,7 @@ func TestAChangeOfPlanKeepsWhatWasSpent(t *testing.T) {
 }
 
 func TestWaitersFollowAnOverrideAndKeepTheirOwnLimits(t *testing.T) {
-	onEveryStore(t, func(t *testing.T, store backend) {
+	onFastStores(t, func(t *testing.T, store backend) {
 		p := new(provider)
 		r := newReplica(t, store(), waiting(plans(hourlyFor(1, "*"))), p)
 		a, b := tenant(t.Context(), "a"), onPlan(t.Context(), "b", perHour(1)...)

@@ -92,9 +92,11 @@ func TestWaiterWithAFailFastBucketWaitsJointlyForTheOthers(t *testing.T) {
 		c := r.callOn(Endless, a, b, failsFast)
 		c.Terms[2].Patience = 0
 		w := r.joinJointly(c, 0)
+		r.mu.Lock()
 		if !w.line.key.joint || len(w.line.places) != 2 {
 			t.Errorf("its line waits for %d buckets, want 2", len(w.line.places))
 		}
+		r.mu.Unlock()
 		if out := w.Wait(t.Context()); out.Grant.Decision == nil {
 			t.Errorf("got %+v, want a grant", out)
 		}
