@@ -80,7 +80,7 @@ function stored.read(b, text)
 end
 
 -- It returns the text and its time to live, or nothing if the bucket is empty.
-function stored.write(b, wallText)
+function stored.write(b)
   local text, ends, now = '', b.keptEnds, b.now
   for i = 1, #b do
     local l = b[i]
