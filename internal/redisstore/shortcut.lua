@@ -3,7 +3,8 @@
 -- the stored text, for under two thirds of the general path's work. A test holds
 -- it to that path byte for byte.
 
-local tallyEndsText -- the same for every op of a batch
+-- Writing a number is slow, and these are the same for most ops of a batch.
+local written, expiresText, lifetime, tallyEndsText
 
 -- It returns the op's result, or nothing if it has changed nothing.
 function shortcut.take(op)
@@ -20,7 +21,7 @@ function shortcut.take(op)
   local amount, expires, used, size, bounds, older = calls * cost, wall + limit.span, 0, 0, false, ''
   local epoch, allCalls, allCost, recent, closes = wallText, calls, amount, calls * THOUSANDTHS, ''
   if text then
-    local seen, id, was, fromEdgeCloses, entries, lastText, lastAmount, at =
+    local seen, id, was, fromEdgeCloses, entries, lastText, lastAmountText, at =
       match(text, '^(%d+) 0;(%l%d+) %d+ (%d+)( %d+ %d+ %d+ )(%d+) (%d+) (%d+)()')
     local stop = id == limit.id and find(text, ';', at, true)
     if not stop then
@@ -53,21 +54,25 @@ function shortcut.take(op)
       end
       used, size, at = used - has, size - 1, after
     end
-    older, lastAmount = sub(text, at, stop - 1), lastAmount + 0
+    local lastAmount = lastAmountText + 0
+    older = sub(text, at, stop - 1)
     if expires <= last or lastAmount == 0 or (lastAmount < limit.grain and expires - expires % limit.cell == last - last % limit.cell) then
       size, expires, amount = size - 1, max(expires, last), amount + lastAmount
     else
-      older = older .. format(' %s %d', lastText, lastAmount)
+      older = older .. ' ' .. lastText .. ' ' .. lastAmountText
     end
   end
   if used + calls * cost > limit.n then
     return
   end
 
-  tallyEndsText = tallyEndsText or format(';n %d ', wall + TALLY_TERM)
-  local expiresText, totals = format(' %d ', expires), format(' %d %d %d', allCalls, allCost, recent)
+  if expires ~= written then
+    written, expiresText, tallyEndsText = expires, format(' %d ', expires), format(';n %d ', wall + TALLY_TERM)
+    lifetime = format('%d', ceil(max(expires - wall, TALLY_TERM) / 1000) + SPARE_TTL_MS)
+  end
+  local totals = format(' %d %d %d', allCalls, allCost, recent)
   values[key] = wallText .. ' 0;' .. limit.id .. expiresText .. format('%d', used + calls * cost) .. (bounds or ' ' .. wallText .. ' 0 0 ')
-    .. format('%d%s%d', size + 1, expiresText, amount) .. older .. tallyEndsText .. epoch .. ' 0' .. totals
-  lifetimes[key] = format('%d', ceil(max(expires - wall, TALLY_TERM) / 1000) + SPARE_TTL_MS)
+    .. format('%d', size + 1) .. expiresText .. format('%d', amount) .. older .. tallyEndsText .. epoch .. ' 0' .. totals
+  lifetimes[key] = lifetime
   return ';d;b;t' .. epoch .. totals .. format(' %d', limit.n - used) .. closes
 end
