@@ -63,9 +63,10 @@ func (p *place) seated(seat engine.Seat, now time.Time, trip time.Duration) {
 	p.seat = seat
 	if p.charge.Rule.Slots > 0 {
 		turn := min(max(slotRound*time.Duration(p.charge.Rule.Slots)/time.Duration(seat.Lines+1), leastSlotTurn), mostSlotTurn)
-		// The turn includes the round trips for which the slot is idle, at its start and its end.
+		// The turn includes the round trips for which the slot is idle: to find it
+		// free, to bring the grant, and to give the slot up.
 		for range min(seat.Turns, p.charge.Rule.Slots) {
-			p.turns = append(p.turns, now.Add(turn-2*trip))
+			p.turns = append(p.turns, now.Add(turn-3*trip))
 		}
 	}
 	served, mark := seat.Turns, seat.Number-seat.Position
