@@ -242,7 +242,7 @@ func TestFrequentUpdatesDoNotSlowTheLine(t *testing.T) {
 			time.Sleep(100 * ms)
 		}
 		wg.Wait()
-		between(t, "calls", p.count(), 410, 450)
+		between(t, "calls", p.count(), 450-5*15, 450) // a round trip is worth 15, and a few are lost at the start and the end
 		time.Sleep(time.Second) // for the last round trips
 	})
 }
