@@ -147,6 +147,7 @@ func TestReportedRoomIsSpentAtOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onFastStores(t, func(t *testing.T, store backend) {
 				p := provider{answer: func(nth int, _ *http.Request) *http.Response {
+					time.Sleep(ms) // with no time at all, nothing tells which calls were on their way together
 					return response(http.StatusOK, "X-RateLimit-Limit", "5000", "X-RateLimit-Remaining", strconv.Itoa(799-nth), "X-RateLimit-Reset", "1800")
 				}}
 				r := newReplica(t, store(), waiting(rule(limits...)), &p)
