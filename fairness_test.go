@@ -243,7 +243,7 @@ func TestFrequentUpdatesDoNotSlowTheLine(t *testing.T) {
 		}
 		wg.Wait()
 		between(t, "calls", p.count(), 450-5*15, 450) // a round trip is worth 15, and a few are lost at the start and the end
-		time.Sleep(time.Second) // for the last round trips
+		time.Sleep(time.Second)                       // for the last round trips
 	})
 }
 
