@@ -182,11 +182,16 @@ func (b *bucket) pass(c Call, r Reply, now time.Time) (clears bool) {
 		}
 		clears, b.unchecked = b.unchecked, false
 	}
+	return b.testStreak(c, now) || clears
+}
 
+// testStreak counts an accepted call against the streak, and gives its URL or route a
+// part once there is proof. It reports whether the own bucket has learned from that alone.
+func (b *bucket) testStreak(c Call, now time.Time) (clears bool) {
 	s := &b.streak
 	s.others = s.others || c.url != s.url && c.after >= s.after
 	if !s.open || c.after < s.after {
-		return clears
+		return false
 	}
 	s.open = false
 	if c.route != s.route {
@@ -203,7 +208,7 @@ func (b *bucket) pass(c Call, r Reply, now time.Time) (clears bool) {
 		b.hold(s.route, oneRoute, routeTerm, 0, now)
 		clears = !b.manyRoutes
 	default:
-		return clears
+		return false
 	}
 	b.streak = streak{}
 	if clears {

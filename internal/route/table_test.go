@@ -159,6 +159,23 @@ func TestBareRefusalsSplitOffWhatAloneIsRefused(t *testing.T) {
 	}
 }
 
+func TestPassInAWaitClearsAnUncheckedOneThoughItAlsoProvesAStreak(t *testing.T) {
+	const wait = 5 * time.Second
+	tell(t, func(s *story) {
+		s.refuse("/users/1", wait, "") // nothing has passed, so there is no call to check with
+		time.Sleep(wait)
+		for range proof - 1 {
+			s.refuse("/items/1", 0, "")
+			s.pass("/items/2")
+		}
+		s.refuse("/items/1", wait, "one URL")
+		if !s.pass("/items/2").Clears {
+			t.Error("the own bucket keeps what it learned")
+		}
+		s.wantParts("/items/1", "one URL")
+	})
+}
+
 func TestOnlyURLEverRefusedIsSplitOffAtOnceUntilAnotherIs(t *testing.T) {
 	tell(t, func(s *story) {
 		s.refuse("/items/1", time.Second, "")
