@@ -45,6 +45,10 @@ func (s *suite) script(ctx context.Context) error {
 func (s *suite) runScript(ctx context.Context, w workload, rules []httpquota.Rule) error {
 	client := s.redis.client(0)
 	defer client.Close()
+	// A Limiter that was open would take this for lost data, and pause the bucket that the rows share.
+	if err := client.FlushAll(ctx).Err(); err != nil {
+		return err
+	}
 	cfg := httpquota.Config{Rules: rules, StoreTimeout: time.Minute}
 	decide, stop, err := transportDecider(ctx, httpquota.NewRedisStore(client), cfg, silent, tokens(w.buckets))
 	if err != nil {
@@ -58,5 +62,5 @@ func (s *suite) runScript(ctx context.Context, w workload, rules []httpquota.Rul
 	_, _, warmUp := w.drive(eitherWay, s.round)
 	reset := client.ConfigResetStat(ctx).Err()
 	_, _, err = w.drive(eitherWay, s.round*time.Duration(s.rounds))
-	return errors.Join(warmUp, reset, err, client.FlushAll(ctx).Err())
+	return errors.Join(warmUp, reset, err)
 }
