@@ -102,6 +102,21 @@ func TestNewestCopyCountsWithWhatWasSpentSince(t *testing.T) {
 	})
 }
 
+func TestOlderCopyOverspendsOnlyUntilTheNewestIsBack(t *testing.T) {
+	eachDailyLimit(t, func(t *testing.T, server *redistest.Redis, cfg httpquota.Config) {
+		older, newer := newFragile(t, server, cfg), newFragile(t, server, cfg)
+		older.spend(t, 17)
+		time.Sleep(ms)
+		newer.spend(t, 3)
+		flush(t, server)
+
+		older.spend(t, 1) // its copy has room for three
+		time.Sleep(2 * time.Second)
+		equal(t, "sent once the idle replica has handed in", older.offer(t, t.Context(), 20), 0)
+		equal(t, "used", usedInRedis(t, server, cfg), 17+3+1)
+	})
+}
+
 func TestFailoverIsNoticedAfterOthersHaveWritten(t *testing.T) {
 	eachDailyLimit(t, func(t *testing.T, server *redistest.Redis, cfg httpquota.Config) {
 		unaware, witness := newFragile(t, server, cfg), newFragile(t, server, cfg)

@@ -71,7 +71,7 @@ func wantNoOverspend(t *testing.T, over map[string]int, paths ...string) {
 // learned limit, which is found by trial, that is the 429s beyond mostTrials in 100 calls.
 func soak(t *testing.T, faults int, margin time.Duration) map[string]int {
 	server, p, strict := redistest.Start(t), newProvider(t), newStrictProvider(t)
-	total := int(10 * float64(faults) * faultGap.Seconds()) // runs out about halfway through
+	total := 2 * faults // about what the callers can spend in half the run
 	quotas := []struct {
 		path      string
 		limit     httpquota.Limit
@@ -99,12 +99,17 @@ func soak(t *testing.T, faults int, margin time.Duration) map[string]int {
 		members[i] = newMember(t, server.Addr, cfg)
 	}
 	waiting := httpquota.WithMaxWait(httpquota.WithMode(context.Background(), httpquota.Wait), 2*time.Second)
-	callers := newLoad(t, 25*time.Millisecond)
+	callers, spenders := newLoad(t, 25*time.Millisecond), newLoad(t, 100*time.Millisecond)
+	// Just after a loss, a replica may spend the end of a budget that only another has seen
+	// spent. So the last calls are held back, and made between two losses.
+	var mayRunOut atomic.Bool
 	for _, m := range members {
 		for _, q := range quotas {
 			if q.path == "/budget" {
-				callers.add(1, func() error {
-					time.Sleep(75 * time.Millisecond)
+				spenders.add(1, func() error {
+					if !mayRunOut.Load() && len(p.arrivals(q.path)) >= total-2*len(members) {
+						return nil
+					}
 					return m.get(context.Background(), p.URL+q.path)
 				})
 				continue
@@ -133,6 +138,12 @@ func soak(t *testing.T, faults int, margin time.Duration) map[string]int {
 		}
 		t.Logf("after %d faults in %v: %d KiB of heap besides the arrival log, %d goroutines",
 			chaos.count, time.Since(start).Round(time.Second), (liveHeap()-p.logSize())>>10, runtime.NumGoroutine())
+		if stage == 3 {
+			chaos.settle()
+			mayRunOut.Store(true)
+			eventually(t, "the budget to run out", func() bool { return spenders.seen().refused > 0 })
+			chaos.settle()
+		}
 	}
 
 	for _, m := range members {
@@ -141,6 +152,7 @@ func soak(t *testing.T, faults int, margin time.Duration) map[string]int {
 	for _, m := range members {
 		eventually(t, "a replica to recover", func() bool { return m.get(waiting, p.URL+"/sliding") == nil })
 	}
+	spenders.stop()
 	seen := callers.stop()
 	t.Logf("seed %d; calls: %v; faults: %v", *soakSeed, seen, chaos.faults)
 	if seen.unavailable == 0 || seen.refused == 0 {
