@@ -30,7 +30,7 @@ type chaos struct {
 	count  int
 	faults map[string]int
 
-	killed, lost bool // since every member last saw every bucket
+	lost bool // data, since every member last saw every bucket
 
 	mu      sync.Mutex
 	history []happening
@@ -45,11 +45,6 @@ type happening struct {
 func (c *chaos) inject() {
 	switch n := c.IntN(100); {
 	case n < 5:
-		if c.killed || c.lost {
-			c.settle()
-			c.breakLink()
-			c.rest()
-		}
 		c.loseData()
 	case n < 11:
 		if c.lost {
@@ -58,7 +53,6 @@ func (c *chaos) inject() {
 		m := c.members[1+c.IntN(len(c.members)-1)] // one lives throughout, so that a leak would show
 		m.kill()
 		m.start()
-		c.killed = true
 		c.note("kill")
 	case n < 65:
 		c.breakLink()
@@ -122,7 +116,7 @@ func (c *chaos) settle() {
 			})
 		}
 	}
-	c.killed, c.lost = false, false
+	c.lost = false
 }
 
 // breakLink does something to one member's link, which lasts until the next thing done to it.
@@ -149,8 +143,17 @@ func (c *chaos) breakLink() {
 	}
 }
 
+// loseData first lets every member see some of what will be lost. One that has seen
+// none of it cannot notice the loss, and is admitted until another hands in its copy.
 func (c *chaos) loseData() {
 	ctx := c.t.Context()
+	keys := c.admin.Keys(ctx, "*").Val()
+	lagging := c.admin.MGet(ctx, keys...).Val()
+	c.rest()
+	c.settle()
+	c.breakLink()
+	c.rest()
+
 	switch c.lost = true; c.IntN(4) {
 	case 0:
 		c.server.Restart()
@@ -166,12 +169,9 @@ func (c *chaos) loseData() {
 		}
 		c.note("eviction")
 	default:
-		keys := c.admin.Keys(ctx, "*").Val()
-		values := c.admin.MGet(ctx, keys...).Val()
-		c.rest()
 		_, err := c.admin.TxPipelined(ctx, func(tx redis.Pipeliner) error {
 			tx.FlushAll(ctx)
-			for i, value := range values {
+			for i, value := range lagging {
 				if value != nil {
 					tx.Set(ctx, keys[i], value, time.Hour)
 				}
